@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: install demo test lint bench
+
+install: $(READY)
+
+# The .pth file turns telemetry off in this environment's other commands too, such as `mlflow ui`.
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	echo 'import os; os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", KEDRO_DISABLE_TELEMETRY="true")' \
+		> "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/no_telemetry.pth"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/kedro run
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed $(if $(ATLAS_DIR),--atlas-dir $(ATLAS_DIR))

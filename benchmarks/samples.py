@@ -1,0 +1,35 @@
+"""From a cohort's files to a ``Sample``, through the package's readers but without Kedro."""
+
+import numpy as np
+
+from mdd_kedro.arrays import Rows
+from mdd_kedro.atlases import catalogue
+from mdd_kedro.atlases.atlas import load_atlas
+from mdd_kedro.atlases.files import locate
+from mdd_kedro.cohort.discover import read_cohort
+from mdd_kedro.cohort.images import grey_matter_template
+from mdd_kedro.cohort.request import Request
+from mdd_kedro.features.connectivity import edge_table
+from mdd_kedro.features.extraction import read_maps, read_signals
+from mdd_kedro.features.signals import SignalReader
+from mdd_kedro.features.voxels import PREVIEW, MapReader
+from mdd_kedro.parameters import BoldParams, InputParams
+from mdd_kedro.training.sample import Sample
+
+
+def builtin_atlas(name, atlas_dir=None):
+    volumes = locate(name, atlas_dir) if name in catalogue.FILES else []
+    return load_atlas(name, volumes, None, catalogue.N_REGIONS[name])
+
+
+def read_sample(folder, atlas):
+    cohort, names = read_cohort(Request(folder, (atlas.name,), InputParams())), [atlas.name]
+    reader = MapReader([atlas], grey_matter_template(PREVIEW), 0.3)
+    maps = read_maps(cohort, names, reader)
+    series, findings = read_signals(cohort, names, SignalReader([atlas], BoldParams()), 50)
+    assert not maps.findings + findings
+    subjects = cohort.subjects.assign(label=cohort.subjects["label"].astype(np.int64))
+    own = series[atlas.name]
+    return Sample(
+        subjects, Rows.of(maps.values[atlas.name]), reader.layouts[0], Rows.of(edge_table(own)), own
+    )

@@ -1,0 +1,112 @@
+# docs/parameters.md explains each of these. Override them with --params, or in conf/local/.
+
+cohort: null  # a cohort table or a dataset folder; null runs the simulation
+structural_tables: []
+atlas: dose
+atlas_dir: null
+atlas_names: null
+study: null  # null: the cohort's name
+data_dir: data
+models: null  # null: all that the cohort allows
+seed: 0
+
+device: auto
+precision: float32
+workers: null
+threads: null
+
+inputs:
+  phenotypes: null
+  columns: {}
+  patient: []
+  control: []
+  male: []
+  female: []
+  gm: null
+  timeseries: null
+  confounds: null
+  time_points: null  # null: 140 for REST-meta-MDD, otherwise all
+  gm_kind: mwc1
+  global_signal_regression: false
+  match: []
+
+bold:
+  confounds: ["trans_?", "rot_?", "trans_?_derivative1", "rot_?_derivative1", white_matter, csf, "cosine*"]
+  detrend: false
+  high_pass: null
+  low_pass: null
+  t_r: null
+
+exclude:
+  keep: null
+  sites: []
+  min_site_size: 10
+  min_time_points: 50
+  min_age: null
+  max_age: null
+  max_mean_fd: null
+  min_template_correlation: 0.3
+  duplicates: true
+  max_flawed_share: 0.5
+
+simulation:
+  subjects: 120
+  sites: 4
+  structural_effect: 1.0
+  functional_effect: 1.0
+  site_effect: 1.0
+  patient_share_spread: 0.1
+  seed: 0
+
+cv:
+  folds: 10
+  scheme: stratified
+  repeats: 1
+  validation_share: 0.15
+
+harmonization:
+  age_sex: true
+  site: true
+  engine: sums
+  functional: edges
+
+graph:
+  neighbours: 10
+
+vit:  # section 4.1.2
+  width: 128
+  layers: 6
+  heads: 8
+  mlp_width: 512
+  epochs: 30
+  patience: 3
+  min_steps: 0
+  batch_size: 16
+  learning_rate: 1.0e-4
+  weight_decay: 1.0e-4
+  dropout: 0.0
+
+fusion:
+  width: 64
+  gat_heads: 8
+  attention_heads: 8
+  mlp_width: 64
+  edge_weights: false
+  epochs: 100
+  patience: 10
+  batch_size: 16
+  cross_attention: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 0}  # Table 3
+  concat: {learning_rate: 1.0e-2, weight_decay: 1.0e-4, dropout: 0.5, min_steps: 0}  # Table 2
+  single_modality: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 400}
+
+evaluation:
+  permutations: 0
+  permuted_models: null
+
+audit:
+  model: null
+  folds: 5
+
+tracking:
+  enabled: true
+  log_predictions: false

@@ -1,0 +1,1 @@
+"""Regions, their names and their order as nodes."""

@@ -1,0 +1,119 @@
+"""``kedro run``, with forgiving ``--params`` and short messages for a user's mistakes."""
+
+import copy
+import errno
+import logging
+import re
+import sys
+from typing import Any
+
+import click
+from kedro.framework.cli.project import run as kedro_run
+
+from mdd_kedro.errors import StudyError
+
+_ASSIGNMENT = re.compile(r"\s*([A-Za-z_][\w.]*)\s*[=:](?![\\])(.*)", re.DOTALL)
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+
+
+def _value(text: str) -> Any:
+    """Values stay text until their parameter's type converts them, so ``study=007`` keeps its zeros."""
+    text = text.strip()
+    if text.startswith("[") and text.endswith("]"):
+        return [_value(item) for item in text[1:-1].split(",") if item.strip()]
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    return None if text in ("null", "None") else text
+
+
+def parse_params(text: str) -> dict[str, Any]:
+    """Read ``a=1,b.c:2,d=[x,y]``. The brackets are optional: ``d=x,y`` is the same list."""
+    flat: dict[str, list[Any]] = {}
+    values = None
+    for piece in filter(str.strip, _COMMA_OUTSIDE_BRACKETS.split(text)):
+        if match := _ASSIGNMENT.fullmatch(piece):
+            values = flat[match[1]] = [_value(match[2])]
+        elif values is not None:
+            values.append(_value(piece))
+        else:
+            raise click.BadParameter(f"'{piece}' is not of the form name=value.")
+    nested: dict[str, Any] = {}
+    for name, values in flat.items():
+        *groups, last = name.split(".")
+        level = nested
+        for group in groups:
+            if not isinstance(level := level.setdefault(group, {}), dict):
+                raise click.BadParameter(
+                    f"'{group}' is given both a value and parameters of its own."
+                )
+        level[last] = values if len(values) > 1 else values[0]
+    return nested
+
+
+def _options() -> list[click.Parameter]:
+    """Kedro's own options, with another parser for ``--params``."""
+    options = [copy.copy(option) for option in kedro_run.params]
+    for option in options:
+        assert isinstance(option, click.Option)
+        if option.name == "params":
+            option.callback = lambda _c, _p, value: (
+                value if isinstance(value, dict) else parse_params(value)
+            )
+            option.help = "For example: cohort=/data/mine,atlas=aal,models=[concat,functional]"
+        elif option.name == "pipeline":
+            option.help = "The pipeline to run, with whatever it needs that is missing or stale."
+    return options
+
+
+def _explain(error: BaseException | None) -> str | None:
+    """Find a cause that the user can fix among the errors that Kedro wraps around it."""
+    while error is not None:
+        if isinstance(error, StudyError):
+            return str(error)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return "The disk is full. Free some space and run the same command; finished folds are kept."
+        if isinstance(error, PermissionError | NotADirectoryError | FileExistsError):
+            return f"Cannot use {error.filename}: {error.strerror}. Check data_dir and the file's permissions."
+        error = error.__cause__
+    return None
+
+
+def _show_progress_only() -> None:
+    logging.getLogger("kedro").setLevel(logging.CRITICAL)
+    logger, handler = logging.getLogger("mdd_kedro"), logging.StreamHandler(sys.stdout)
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+
+
+@click.group(name="mdd_kedro")
+def cli() -> None:
+    """Commands that replace Kedro's own."""
+
+
+@cli.command(params=_options())
+def run(**options: Any) -> None:
+    """Run the study, or one pipeline of it."""
+    from kedro.framework.project import pipelines
+
+    _show_progress_only()
+    names = [*options["pipelines"], *filter(None, (options["pipeline"] or "").split(","))]
+    if unknown := set(names) - set(pipelines):
+        known = ", ".join(name for name in pipelines if name != "__default__")
+        raise click.UsageError(f"There is no pipeline '{unknown.pop()}'. Choose from {known}.")
+    assert kedro_run.callback is not None
+    try:
+        # Results carry fingerprints; Kedro's test for mere existence would reuse stale ones.
+        options |= {"pipeline": None, "pipelines": names, "only_missing_outputs": False}
+        if kedro_run.callback(**options).get("report_is_stale"):
+            kedro_run.callback(**options | {"pipelines": ["evaluation"]})
+    except KeyboardInterrupt:
+        click.echo("Stopped. The same command continues from here.", err=True)
+        sys.exit(130)
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        raise click.ClickException(message) from None
+    finally:
+        from mdd_kedro.settings import HOOKS
+
+        HOOKS[0].release()

@@ -1,0 +1,1 @@
+"""From what users bring to one validated cohort; and the simulator."""

@@ -1,0 +1,1 @@
+"""Catalog datasets: fingerprinted partitions, tables, each atlas's results, and MLflow."""

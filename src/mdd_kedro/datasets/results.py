@@ -1,0 +1,157 @@
+"""The files in ``08_reporting/<study>/<atlas>/``. Each dataset maps atlas names to contents."""
+
+import base64
+import json
+import logging
+import shutil
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from kedro.io import AbstractDataset
+from kedro_datasets._typing import ImagePreview, TablePreview
+
+from mdd_kedro.datasets.table import TableDataset
+from mdd_kedro.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+HISTORY = "history"
+
+
+def _preview(table: pd.DataFrame) -> TablePreview:
+    return TablePreview(json.loads(table.head(60).to_json(orient="split", double_precision=3)))
+
+
+class _PerAtlas(AbstractDataset[dict[str, Any], dict[str, Any]]):
+    """Loads the atlases that have the file: of ``atlases``, or of the whole study if that is null."""
+
+    def __init__(
+        self,
+        path: str,
+        name: str,
+        atlases: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        self._path, self._name, self._atlases = Path(path), name, atlases
+        self.metadata = metadata
+
+    def _files(self) -> dict[str, Path]:
+        atlases = self._atlases or sorted(folder.name for folder in self._path.glob("*/"))
+        return {a: file for a in atlases if (file := self._path / a / self._name).exists()}
+
+    def _read(self, path: Path) -> Any:
+        return path
+
+    def _write(self, path: Path, content: Any) -> None:
+        raise NotImplementedError
+
+    def load(self) -> dict[str, Any]:
+        return {atlas: self._read(path) for atlas, path in self._files().items()}
+
+    def save(self, data: dict[str, Any]) -> None:
+        for atlas, content in data.items():
+            self._write(self._path / atlas / self._name, content)
+
+    def _exists(self) -> bool:
+        return bool(self._files())
+
+    def _describe(self) -> dict[str, Any]:
+        return {"path": self._path / "<atlas>" / self._name}
+
+
+class AtlasTables(_PerAtlas):
+    def _read(self, path: Path) -> pd.DataFrame:
+        return TableDataset(str(path)).load()
+
+    def _write(self, path: Path, content: pd.DataFrame) -> None:
+        TableDataset(str(path)).save(content)
+
+    def preview(self) -> TablePreview:
+        return _preview(next(iter(self.load().values()), pd.DataFrame()))
+
+
+class AtlasFile(_PerAtlas):
+    """Saves a copy of a file, and loads as its path."""
+
+    def _write(self, path: Path, content: Path) -> None:
+        write_atomically(path, content.read_bytes())
+
+
+class AtlasFigure(AtlasFile):
+    def preview(self) -> ImagePreview:
+        images = [path.read_bytes() for path in self._files().values()]
+        return ImagePreview(base64.b64encode(images[0] if images else b"").decode())
+
+
+class AtlasFolder(_PerAtlas):
+    """Saves copies of files into a folder, and loads as its path."""
+
+    def _write(self, path: Path, content: list[Path]) -> None:
+        for file in content:
+            write_atomically(path / file.name, file.read_bytes())
+
+
+class RunRecords(_PerAtlas):
+    """``run.json``, which says what made the folder's results.
+
+    Saving a record with another fingerprint first moves the earlier results into ``history/``, so
+    results of different settings never mix and none is lost.
+    """
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            record = dict(json.loads(path.read_text("utf-8")))
+        except (OSError, ValueError):
+            record = {}
+        return record | {"folder": str(path.parent)}
+
+    def _write(self, path: Path, content: dict[str, Any]) -> None:
+        earlier, folder = self._read(path), path.parent
+        if earlier.get("fingerprint") != content["fingerprint"]:
+            self._archive(
+                folder, f"{earlier.get('started', _now())}_{earlier.get('fingerprint', '')[:8]}"
+            )
+            write_atomically(path, json.dumps(content | {"started": _now()}, indent=2))
+        if content["simulated"]:
+            write_atomically(
+                folder / "SIMULATED.txt", "Every result in this folder comes from simulated data.\n"
+            )
+
+    def _archive(self, folder: Path, name: str) -> None:
+        """The record moves last: after a crash half-way, the next run finishes the same move."""
+        items = [p for p in folder.glob("*") if p.name != HISTORY and not p.name.startswith(".")]
+        target = folder / HISTORY / name
+        for item in sorted(items, key=lambda item: item.name == self._name):
+            target.mkdir(parents=True, exist_ok=True)
+            shutil.move(item, target / item.name)
+        if items:
+            log.info("The settings or data have changed. Earlier results are now in %s", target)
+
+
+def _now() -> str:
+    return datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+
+
+class StudyTables(AbstractDataset[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]):
+    """The tables that span a study's atlases, by name."""
+
+    def __init__(self, path: str, metadata: dict[str, Any] | None = None) -> None:
+        self._path, self.metadata = Path(path), metadata
+
+    def load(self) -> dict[str, pd.DataFrame]:
+        return {
+            path.stem: TableDataset(str(path)).load()
+            for path in sorted(self._path.glob("[!.]*.csv"))
+        }
+
+    def save(self, data: dict[str, pd.DataFrame]) -> None:
+        for name, table in data.items():
+            TableDataset(str(self._path / f"{name}.csv")).save(table)
+
+    def preview(self) -> TablePreview:
+        return _preview(self.load().get("table6_all_models", pd.DataFrame()))
+
+    def _describe(self) -> dict[str, Any]:
+        return {"path": self._path}

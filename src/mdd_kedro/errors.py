@@ -1,0 +1,29 @@
+"""Errors that the command line shows as a short message, without a traceback."""
+
+from collections.abc import Iterable
+
+
+class StudyError(Exception):
+    """Something the user can fix. The message names the file or parameter, and the fix."""
+
+
+class FlawedScan(StudyError):
+    """One subject's file is unusable. A study excludes that subject and goes on."""
+
+    def __init__(self, check: str, reason: str) -> None:
+        super().__init__(check, reason)
+        self.check, self.reason = check, reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class LeakageError(StudyError):
+    """A fitted object was asked to score, as a test subject, someone it was fitted on."""
+
+
+def a_few(items: Iterable[object], limit: int = 5) -> str:
+    """List the first few items and count the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,1 @@
+"""From scans to what the models read: region voxels, connectivity and graphs."""

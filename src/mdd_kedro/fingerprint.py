@@ -1,0 +1,60 @@
+"""Fingerprints of inputs, parameters and code. A stored result is stale when its own has changed."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+_PACKAGE = Path(__file__).parent
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.to_csv(index=False)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    raise TypeError(f"cannot fingerprint a {type(value).__name__}")
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_plain).encode()).hexdigest()[
+        :20
+    ]
+
+
+@cache
+def code(*names: str) -> str:
+    """Fingerprint the named files and folders of this package."""
+    roots = [_PACKAGE / name for name in names]
+    files = [
+        file for root in roots for file in (sorted(root.rglob("*.*")) if root.is_dir() else [root])
+    ]
+    return fingerprint(
+        [file.read_text("utf-8") for file in files if "__pycache__" not in file.parts]
+    )
+
+
+def files(paths: Iterable[str | Path]) -> str:
+    """Fingerprint files without reading them. Unlike mtime, ctime cannot be set back by a copy."""
+    states: list[Any] = []
+    for path in paths:
+        try:
+            stat = os.stat(path)
+            states.append((str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        except (OSError, ValueError):
+            states.append(str(path))
+    return fingerprint(states)

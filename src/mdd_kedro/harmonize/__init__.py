@@ -1,0 +1,1 @@
+"""Removal of age, sex and site from imaging features."""

@@ -1,0 +1,23 @@
+"""``nn.Linear`` through the faster of PyTorch's two CPU back ends."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def linear(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Apply ``F.linear`` to ``[batch, tokens, features]``.
+
+    On the CPU, a 1×1 convolution is the same product but runs in oneDNN, which uses the widest
+    vector instructions on every make of processor. ``F.linear`` runs in MKL, which does not.
+    """
+    if tokens.device.type != "cpu":
+        return F.linear(tokens, weight, bias)
+    image = tokens.contiguous().unsqueeze(2).permute(0, 3, 1, 2)  # channels last
+    return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
+
+
+class TokenLinear(nn.Linear):
+    """``nn.Linear`` for inputs of shape ``[batch, tokens, features]``."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return linear(tokens, self.weight, self.bias)

@@ -1,0 +1,96 @@
+"""Nodes that make the report and print the results."""
+
+import logging
+from pathlib import Path
+
+from mdd_kedro.atlases.atlas import Atlas
+from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.pipelines.handles import Entries, Plan, Tables
+from mdd_kedro.report.results import Results
+from mdd_kedro.store import Record, Task
+
+log = logging.getLogger(__name__)
+
+Files = dict[str, Path]
+
+
+def _render(workspace: Path, results: Results) -> Record:
+    from mdd_kedro.report.page import write_report
+
+    write_report(results, workspace)
+    return Record()
+
+
+def render_reports(
+    plan: Plan,
+    atlases: Entries,
+    region_features: Entries,
+    fold_models: Entries,
+    vits: Entries,
+    **tables: Tables,
+) -> dict[str, Task]:
+    tasks, structure = {}, region_features.get("all")
+    has_maps = structure is not None and structure.meta["source"] == "grey matter"
+    for atlas, data in plan.data.items():
+        own = {name: by_atlas[atlas] for name, by_atlas in tables.items() if atlas in by_atlas}
+        folds = [fold for fold in plan.folds if fold.data is data]
+        fits = {"ViT": [vits[fold.name] for fold in folds]} if vits else {}
+        fits |= {
+            model: [fold_models[fold.partition(model)] for fold in folds] for model in plan.models
+        }
+        results = Results(
+            params=plan.params,
+            atlas=Atlas.from_arrays(atlases[atlas].arrays()),
+            dataset=plan.kind,
+            simulated=plan.simulated,
+            subjects=plan.subjects,
+            splits=plan.splits,
+            models=plan.models,
+            structure=structure.meta["source"] if structure else None,
+            functional_regions=data.series.meta["kinds"][atlas] if data.series else None,
+            mean_map=structure["mean"] if structure and has_maps else None,
+            fits={name: [entry.meta for entry in entries] for name, entries in fits.items()},
+            tables=own,
+        )
+        key = fingerprint(
+            own,
+            data.key,
+            atlas,
+            plan.params.model_dump(exclude={"workers", "threads"}),
+            code("report", "evaluation"),
+        )
+        tasks[atlas] = Task(key, _render, (results,))
+    return tasks
+
+
+def publish_reports(rendered: Entries) -> tuple[Files, dict[str, list[Path]], Files, Files]:
+    def named(name: str) -> Files:
+        return {atlas: entry.path / name for atlas, entry in rendered.items()}
+
+    figures = {
+        atlas: [*entry.path.glob("*.png"), *entry.path.glob("*.pdf")]
+        for atlas, entry in rendered.items()
+    }
+    return named("report.html"), figures, named("overview.png"), named("roc.png")
+
+
+def show_results(plan: Plan, summaries: Tables, reports: Files, _: object) -> None:
+    for atlas, summary in summaries.items():
+        means = summary.pivot_table("mean", "model", "metric", sort=False, dropna=False)
+        area = summary[summary["metric"] == "auc"].set_index("model")
+        table = means[["accuracy", "sensitivity", "specificity", "precision", "f1", "auc"]].map(
+            "{:.3f}".format
+        )
+        table["auc 95% CI"] = (
+            area["ci_low"].map("{:.2f}".format) + " to " + area["ci_high"].map("{:.2f}".format)
+        )
+        log.info(
+            "\n%sStudy %s, atlas %s: means over %d folds\n%s\n\nReport: %s\nTables and figures: %s",
+            "SIMULATED DATA. " * plan.simulated,
+            plan.params.study,
+            atlas,
+            len(plan.splits),
+            table.rename_axis(index=None, columns=None).to_string(),
+            reports[atlas],
+            reports[atlas].parent,
+        )

@@ -1,0 +1,179 @@
+"""Nodes that turn predictions into tables."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdd_kedro.errors import StudyError
+from mdd_kedro.evaluation import inference, permutation, site_recognition
+from mdd_kedro.evaluation.confounds import confound_tests
+from mdd_kedro.evaluation.metrics import METRICS, fold_metrics
+from mdd_kedro.evaluation.paper_tables import paper_tables
+from mdd_kedro.evaluation.subgroups import calibration, subgroup_results
+from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.parameters import EvaluationParams, Parameters
+from mdd_kedro.pipelines.handles import AtlasData, Entries, Fold, Plan, Tables
+from mdd_kedro.store import Entry, Record, Task
+
+log = logging.getLogger(__name__)
+
+_FOLDS_FOR_SITES = 3
+
+
+def score_folds(predictions: Tables) -> Tables:
+    return {
+        atlas: fold_metrics(table)[["model", "fold", *METRICS]]
+        for atlas, table in predictions.items()
+    }
+
+
+def compare_models(plan: Plan, predictions: Tables) -> tuple[Tables, Tables]:
+    summaries, comparisons = {}, {}
+    for atlas, table in predictions.items():
+        metrics, ratio = fold_metrics(table), inference.size_ratio(table)
+        summaries[atlas] = inference.summarise(metrics, ratio).assign(data=plan.origin)
+        comparisons[atlas] = inference.compare(metrics, ratio).assign(data=plan.origin)
+    return summaries, comparisons
+
+
+def examine_predictions(plan: Plan, predictions: Tables) -> tuple[Tables, Tables, Tables]:
+    return (
+        {
+            atlas: subgroup_results(table, plan.subjects).assign(data=plan.origin)
+            for atlas, table in predictions.items()
+        },
+        {
+            atlas: calibration(table).assign(data=plan.origin)
+            for atlas, table in predictions.items()
+        },
+        {
+            atlas: confound_tests(table, plan.subjects).assign(data=plan.origin)
+            for atlas, table in predictions.items()
+        },
+    )
+
+
+def _recognise(_: Path, fold: Fold, modality: str, harmonizer: Entry) -> Record:
+    counts = site_recognition.recognised(fold.harmonized(modality, harmonizer), fold.split)
+    return Record(meta={"counts": counts | {"atlas": fold.data.atlas, "modality": modality}})
+
+
+def recognise_sites(plan: Plan, harmonizers: Entries) -> dict[str, Task]:
+    several = [s for s in plan.splits if plan.subjects["site"].iloc[s.train].nunique() > 1][
+        :_FOLDS_FOR_SITES
+    ]
+    tasks = {}
+    for fold in (Fold(data, split) for data in plan.data.values() for split in several):
+        for modality in fold.data.keys:
+            harmonizer = harmonizers[fold.partition(modality)]
+            key = fingerprint(
+                harmonizer.key, fold.data.atlas, code("evaluation/site_recognition.py")
+            )
+            tasks[fold.partition(modality)] = Task(key, _recognise, (fold, modality, harmonizer))
+    return tasks
+
+
+def tabulate_sites(plan: Plan, classifiers: Entries) -> Tables:
+    if not classifiers:
+        return {}
+    counts = (
+        pd.DataFrame([entry.meta["counts"] for entry in classifiers.values()])
+        .groupby(["atlas", "modality"])
+        .sum()
+    )
+    shares = (
+        counts.drop(columns="n")
+        .div(counts["n"], axis=0)
+        .assign(n=counts["n"], data=plan.origin)
+        .reset_index()
+    )
+    return {str(atlas): table.drop(columns="atlas") for atlas, table in shares.groupby("atlas")}
+
+
+def _permute(
+    _: Path, data: AtlasData, models: list[str], params: Parameters, number: int
+) -> Record:
+    return Record(meta={"aucs": permutation.shuffled_aucs(data.open(), models, params, number)})
+
+
+def permute_labels(plan: Plan, params: EvaluationParams) -> dict[str, Task]:
+    models = params.permuted_models or plan.models
+    if absent := set(models) - set(plan.models):
+        raise StudyError(
+            f"evaluation.permuted_models has {absent.pop()}, which is not among models. Add it there."
+        )
+    if params.permutations:
+        log.info(
+            "Cost: the permutation test repeats the study of %s %d times.",
+            ", ".join(models),
+            params.permutations,
+        )
+    return {
+        f"{atlas}/{number}": Task(
+            fingerprint(plan.protocol_key(atlas), models, number),
+            _permute,
+            (data, models, plan.params, number),
+        )
+        for atlas, data in plan.data.items()
+        for number in range(params.permutations)
+    }
+
+
+def test_permutations(summaries: Tables, permutations: Entries) -> Tables:
+    tables = {}
+    for atlas, summary in summaries.items() if permutations else ():
+        null = pd.DataFrame(
+            [
+                entry.meta["aucs"]
+                for name, entry in permutations.items()
+                if name.startswith(f"{atlas}/")
+            ]
+        )
+        table = summary[(summary["metric"] == "auc") & summary["model"].isin(null.columns)]
+        table = table[["model", "mean", "data"]].rename(columns={"mean": "auc"})
+        table["null_mean"] = [null[model].mean() for model in table["model"]]
+        table["null_95"] = [np.quantile(null[model], 0.95) for model in table["model"]]
+        table["p"] = [
+            permutation.p_value(a, null[m].to_numpy())
+            for m, a in zip(table["model"], table["auc"], strict=True)
+        ]
+        tables[atlas] = table.assign(p_holm=inference.holm(table["p"]), permutations=len(null))
+    return tables
+
+
+def compare_atlases(plan: Plan, predictions: Tables) -> list[Tables]:
+    """Atlases of one run share subjects and folds, so they can be tested against each other."""
+    if len(predictions) < 2:
+        return [{}, {}]
+    ratio = inference.size_ratio(next(iter(predictions.values())))
+    metrics = pd.concat(
+        [fold_metrics(table).assign(atlas=atlas) for atlas, table in predictions.items()]
+    )
+    means = [
+        inference.summarise(part, ratio).assign(atlas=str(atlas))
+        for atlas, part in metrics.groupby("atlas", sort=False)
+    ]
+    imaging = metrics[metrics["model"] != "covariates"] if len(plan.models) > 1 else metrics
+    tests = [
+        inference.compare(part, ratio, "atlas").assign(model=str(model))
+        for model, part in imaging.groupby("model", sort=False)
+    ]
+    return [
+        dict.fromkeys(predictions, pd.concat(parts).assign(data=plan.origin))
+        for parts in (means, tests)
+    ]
+
+
+def tabulate_study(own: Tables, stored: Tables, records: dict[str, dict[str, Any]]) -> Tables:
+    """Tables 4 to 7, for this run's atlases and any other that the study has results for."""
+    parts = []
+    for atlas, metrics in (stored | own).items():
+        record = records.get(atlas, {})
+        origin = "simulated" if record.get("simulated") else "real"
+        parts.append(
+            metrics.assign(atlas=atlas, data=origin, settings=record.get("settings", "unknown"))
+        )
+    return paper_tables(pd.concat(parts, ignore_index=True))

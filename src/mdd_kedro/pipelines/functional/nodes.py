@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from mdd_kedro.features.connectivity import edge_table, upper_triangle
+from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.parameters import GraphParams
+from mdd_kedro.pipelines.handles import Entries, Fold, Plan, stored_series
+from mdd_kedro.store import Entry, Record, Task, allocate
+from mdd_kedro.training import networks
+
+
+def _correlate(workspace: Path, entry: Entry, atlas: str) -> Record:
+    series = stored_series(entry, atlas)
+    edge_table(
+        series,
+        allocate(workspace, "edges", (len(series), len(upper_triangle(series.values.shape[1])))),
+    )
+    return Record()
+
+
+def correlate_regions(series: Entries) -> dict[str, Task]:
+    """Pearson correlation and Fisher z, which depend on no other subject and so on no fold."""
+    return {
+        atlas: Task(fingerprint(entry.key, atlas), _correlate, (entry, atlas), on_worker=False)
+        for entry in series.values()
+        for atlas in entry.meta["kinds"]
+    }
+
+
+def _connect(_: Path, fold: Fold, harmonizer: Entry, k: int) -> Record:
+    graphs = networks.functional_graphs(fold.harmonized("functional", harmonizer), k)
+    return Record({"neighbours": graphs.neighbours, "weights": graphs.weights})
+
+
+def connect_regions(plan: Plan, harmonizers: Entries, params: GraphParams) -> dict[str, Task]:
+    version, tasks = code("features/graphs.py", "training/networks.py", "pipelines/functional"), {}
+    for fold in plan.folds if plan.needs_graphs("functional") else []:
+        harmonizer = harmonizers[fold.partition("functional")]
+        tasks[fold.name] = Task(
+            fingerprint(harmonizer.key, params, version),
+            _connect,
+            (fold, harmonizer, params.neighbours),
+        )
+    return tasks

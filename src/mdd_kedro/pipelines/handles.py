@@ -1,0 +1,143 @@
+"""Light descriptions of a study's data and folds, which nodes pass on and workers open."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from mdd_kedro.arrays import Rows
+from mdd_kedro.features.connectivity import Series
+from mdd_kedro.features.layout import Layout
+from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.parameters import BASELINES, MODALITIES, HarmonizationParams, Parameters
+from mdd_kedro.store import CHECKPOINT, Entry
+from mdd_kedro.training.runtime import Runtime
+from mdd_kedro.training.sample import Harmonized, Sample
+from mdd_kedro.training.splits import Split
+
+Entries = dict[str, Entry]
+Tables = dict[str, pd.DataFrame]
+
+TRAINING_CODE = (
+    "training/loop.py",
+    "training/networks.py",
+    "training/runtime.py",
+    "models/attention.py",
+    "models/linear_layer.py",
+)
+
+
+def stored_series(entry: Entry, atlas: str) -> Series:
+    return Series(*(entry[f"{atlas}.{name}"] for name in ("values", "start", "stop")))
+
+
+@dataclass(frozen=True)
+class AtlasData:
+    """The stored features of one atlas. ``subjects.row`` says which of their rows the study uses."""
+
+    atlas: str
+    subjects: pd.DataFrame
+    structure: Entry | None
+    series: Entry | None
+    edges: Entry | None
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """A fingerprint of each modality's content, with the labels and covariates."""
+        known = self.subjects[["subject_id", "label", "age", "sex", "site"]]
+        stored = {"structural": self.structure, "functional": self.series}
+        return {
+            modality: fingerprint(
+                known,
+                entry[f"{self.atlas}.digests"][self.subjects["row"]],
+                entry.meta["kinds"][self.atlas],
+            )
+            for modality, entry in stored.items()
+            if entry is not None
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(self.keys, self.subjects.drop(columns="row"))
+
+    def open(self) -> Sample:
+        rows, structure, layout, edges, series = (
+            self.subjects["row"].to_numpy(),
+            None,
+            None,
+            None,
+            None,
+        )
+        if self.structure is not None:
+            structure = Rows(self.structure[f"{self.atlas}.values"], rows)
+            layout = Layout.from_arrays(self.structure.arrays(f"{self.atlas}.layout."))
+        if self.series is not None and self.edges is not None:
+            edges, series = (
+                Rows(self.edges["edges"], rows),
+                stored_series(self.series, self.atlas).select(rows),
+            )
+        return Sample(self.subjects, structure, layout, edges, series)
+
+
+@dataclass(frozen=True)
+class Fold:
+    data: AtlasData
+    split: Split
+
+    @property
+    def name(self) -> str:
+        return f"{self.data.atlas}/{self.split.fold}"
+
+    def partition(self, part: str) -> str:
+        return f"{self.name}/{part}"
+
+    def harmonized(self, modality: str, harmonizer: Entry) -> Harmonized:
+        params = HarmonizationParams.model_validate(harmonizer.meta["params"])
+        return Harmonized.from_arrays(harmonizer.arrays(), self.data.open(), modality, params)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What this run is to do, once the cohort is known."""
+
+    params: Parameters
+    data: dict[str, AtlasData]
+    splits: list[Split]
+    models: list[str]
+    kind: str
+    simulated: bool
+
+    @property
+    def subjects(self) -> pd.DataFrame:
+        return next(iter(self.data.values())).subjects
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [Fold(data, split) for data in self.data.values() for split in self.splits]
+
+    @cached_property
+    def split_key(self) -> str:
+        return fingerprint(self.subjects["subject_id"], self.splits)
+
+    @property
+    def origin(self) -> str:
+        return "simulated" if self.simulated else "real"
+
+    def protocol_key(self, atlas: str) -> str:
+        """Identify everything that a refit from the features up depends on."""
+        settings = self.params.model_dump(
+            include={"seed", "precision", "cv", "harmonization", "graph", "vit", "fusion"}
+        )
+        return fingerprint(
+            self.data[atlas].key,
+            settings,
+            code("features", "harmonize", "models", "training", "evaluation"),
+        )
+
+    def needs_graphs(self, modality: str) -> bool:
+        return any(modality in MODALITIES[model] for model in self.models if model not in BASELINES)
+
+
+def runtime_in(workspace: Path, params: Parameters) -> Runtime:
+    return Runtime(params.device, params.precision, workspace / CHECKPOINT)

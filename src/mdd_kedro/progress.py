@@ -1,0 +1,43 @@
+"""Progress of long stages: a bar in a terminal, a line now and then in a log file."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LINES = 20
+_MOST_READERS = 16
+
+
+def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
+    started = reported = time.monotonic()
+    log.info("%s: %d to do", what, total)
+    for done, item in enumerate(tqdm(items, what, total, leave=False, disable=None), 1):
+        yield item
+        now = time.monotonic()
+        if not sys.stderr.isatty() and now - reported > _SECONDS_BETWEEN_LINES and done < total:
+            left = (now - started) / done * (total - done)
+            log.info("%s: %d of %d, about %s left", what, done, total, tqdm.format_interval(left))
+            reported = now
+    log.info("%s: done in %.1f s", what, time.monotonic() - started)
+
+
+def map_subjects(function: Callable[[int], T], subjects: int, what: str) -> list[T]:
+    """Call ``function`` on each row number, on all cores. Inflating and NumPy release the GIL."""
+    if subjects == 1:
+        return [function(0)]
+    pool = ThreadPoolExecutor(min(cpu_count(), _MOST_READERS))
+    try:
+        with threadpool_limits(1):
+            return list(track(pool.map(function, range(subjects)), subjects, what))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The report: one offline page, and its figures for publication."""

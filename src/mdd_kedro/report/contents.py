@@ -1,0 +1,138 @@
+"""The report's tables and verdicts, as plain values for the template. No subject is named in them."""
+
+import shlex
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import pandas as pd
+
+from mdd_kedro import __version__
+from mdd_kedro.config import flatten
+from mdd_kedro.evaluation.paper_tables import PUBLISHED_ACCURACY
+from mdd_kedro.parameters import Parameters
+from mdd_kedro.report.results import Results
+
+Rows = list[dict[Any, Any]]
+
+_LIBRARIES = (
+    "kedro",
+    "torch",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "statsmodels",
+    "nibabel",
+    "nilearn",
+)
+_PATHS = {
+    "cohort",
+    "structural_tables",
+    "atlas",
+    "atlas_dir",
+    "atlas_names",
+    "inputs.phenotypes",
+    "exclude.keep",
+}
+_NOT_METHOD = {"data_dir", "workers", "threads"}
+
+
+def cohort_flow(results: Results) -> Rows:
+    """Each excluded subject counts once, under its first finding."""
+    checkup = results.tables["checkup"]
+    first = checkup[checkup["action"] != "noted"].drop_duplicates("subject_id")
+    return first["check"].value_counts().rename("n").reset_index().to_dict("records")
+
+
+def cautions(results: Results) -> Rows:
+    checkup = results.tables["checkup"]
+    noted = checkup[checkup["action"] == "noted"]
+    noted = noted[
+        noted["subject_id"].isna() | noted["subject_id"].isin(results.subjects["subject_id"])
+    ]
+    return noted["check"].value_counts().rename("n").reset_index().to_dict("records")
+
+
+def _describe(site: str, people: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "site": site,
+        "patients": people["label"].sum(),
+        "controls": (1 - people["label"]).sum(),
+        "age": people["age"].mean(),
+        "age_sd": people["age"].std(),
+        "sex": (people["sex"] == sex_shown(people)).mean(),
+        "mean_fd": people["mean_fd"].mean() if "mean_fd" in people else float("nan"),
+    }
+
+
+def sex_shown(people: pd.DataFrame) -> str:
+    return "code 1" if people["sex"].str.startswith("code").any() else "female"
+
+
+def site_table(results: Results) -> Rows:
+    sites = sorted(
+        results.subjects.groupby("site"),
+        key=lambda item: str(item[0]).rstrip("0123456789") + f"{len(str(item[0])):04d}",
+    )
+    return [_describe(str(site), people) for site, people in sites] + [
+        _describe("All", results.subjects)
+    ]
+
+
+def model_table(results: Results) -> Rows:
+    rows = []
+    for model, part in results.tables["summary"].groupby("model", sort=False):
+        published = PUBLISHED_ACCURACY.get(str(model), {}).get(results.atlas.name)
+        metrics = part.set_index("metric").to_dict("index")
+        rows.append(
+            metrics
+            | {
+                "model": model,
+                "published": published if results.dataset == "rest_meta_mdd" else None,
+            }
+        )
+    return rows
+
+
+def lead_comparisons(results: Results) -> Rows:
+    """The headline's model against each other one, in AUC."""
+    table = results.tables["comparisons"]
+    table = table[table["metric"] == "auc"]
+    turned = table.assign(
+        first=table["second"],
+        second=table["first"],
+        difference=-table["difference"],
+        ci_low=-table["ci_high"],
+        ci_high=-table["ci_low"],
+    )
+    both = pd.concat([table, turned])
+    return both[both["first"] == results.lead].to_dict("records")
+
+
+def uncorrected_subjects(results: Results) -> int:
+    """Test subjects of the first repeat whose site had too few training subjects for ComBat."""
+    site, count = results.subjects["site"], 0
+    for split in (split for split in results.splits if split.repeat == 1):
+        count += int(
+            (site.iloc[split.test].map(site.iloc[split.train].value_counts()).fillna(0) < 2).sum()
+        )
+    return count
+
+
+def command(params: Parameters) -> str:
+    """The command that repeats this run. Folders are left out of paths, as they may name people."""
+    defaults, settings = flatten(Parameters().model_dump()), []
+    for name, value in flatten(params.model_dump(exclude=_NOT_METHOD)).items():
+        if value != defaults[name]:
+            items = [str(item) for item in (value if isinstance(value, list) else [value])]
+            items = [Path(item).name if name in _PATHS else item for item in items]
+            settings.append(
+                f"{name}={items[0] if len(items) == 1 else '[' + ','.join(items) + ']'}"
+            )
+    return f"kedro run --params {shlex.quote(','.join(settings))}"
+
+
+def versions() -> str:
+    libraries = [f"{name} {version(name)}" for name in _LIBRARIES]
+    return ", ".join([f"mdd_kedro {__version__}", f"Python {python_version()}", *libraries])

@@ -1,0 +1,191 @@
+"""The report's charts. Each returns ``None`` when the study has nothing to show in it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import roc_curve
+
+from mdd_kedro.evaluation.audit import PROTOCOLS
+from mdd_kedro.evaluation.metrics import fold_metrics
+from mdd_kedro.report.results import MODEL_NAMES, Results
+from mdd_kedro.report.style import ACCENT, COLOURS, MUTED, WARNING, canvas
+
+
+def _rows(axes: Any, labels: list[str], chance: float | None = 0.5) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    if chance is not None:
+        axes.axvline(chance, color=MUTED, linestyle=":", linewidth=1)
+
+
+def _interval(axes: Any, y: float, mean: float, low: float, high: float, colour: str) -> None:
+    axes.plot([low, high], [y, y], color=colour, linewidth=2, solid_capstyle="round")
+    axes.plot(mean, y, "o", color=colour, markersize=6)
+
+
+def overview(results: Results) -> Figure:
+    figure, panels = canvas(0.9 + 0.3 * len(results.models), 2, sharey=True)
+    for axes, (metric, title) in zip(
+        panels, {"auc": "AUC", "balanced_accuracy": "Balanced accuracy"}.items(), strict=True
+    ):
+        table = results.metric(metric)
+        for y, model in enumerate(results.models):
+            mean, low, high = table[["mean", "ci_low", "ci_high"]].to_numpy()[y]
+            _interval(axes, y, mean, low, high, COLOURS[model])
+            axes.annotate(f"{mean:.2f}", (1.01, y), xycoords=("axes fraction", "data"), va="center")
+        _rows(axes, [MODEL_NAMES[model] for model in results.models])
+        axes.set(
+            title=f"{title}, with 95% interval",
+            xlim=(min(0.4, table["ci_low"].fillna(1).min() - 0.02), 1.005),
+        )
+    return figure
+
+
+def roc(results: Results) -> Figure:
+    figure, (curves, calibration) = canvas(3.7, 2)
+    bins = results.tables["calibration"]
+    for model, part in results.first_repeat.groupby("model", sort=False):
+        look = {"color": COLOURS[str(model)], "linewidth": 2.2 if model == results.lead else 1.1}
+        curves.plot(
+            *roc_curve(part["label"], part["probability"])[:2],
+            label=MODEL_NAMES[str(model)],
+            **look,
+        )
+        own = bins[bins["model"] == model]
+        calibration.plot(own["predicted"], own["observed"], marker="o", markersize=3, **look)
+    for axes in (curves, calibration):
+        axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=1)
+    curves.set(title="ROC, folds pooled", xlabel="1 - specificity", ylabel="Sensitivity")
+    calibration.set(
+        title="Calibration", xlabel="Predicted probability", ylabel="Share who are patients"
+    )
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def folds(results: Results) -> Figure:
+    metrics = fold_metrics(results.tables["all_predictions"])
+    figure, panels = canvas(0.9 + 0.3 * len(results.models), 2, sharey=True)
+    for axes, (metric, title) in zip(
+        panels, {"auc": "AUC", "accuracy": "Accuracy"}.items(), strict=True
+    ):
+        for y, model in enumerate(results.models):
+            values = metrics.loc[metrics["model"] == model, metric]
+            axes.scatter(
+                values,
+                y + np.linspace(-0.2, 0.2, len(values)),
+                14,
+                COLOURS[model],
+                alpha=0.7,
+                linewidths=0,
+            )
+            axes.plot([values.mean()] * 2, [y - 0.35, y + 0.35], color=COLOURS[model])
+        _rows(axes, [MODEL_NAMES[model] for model in results.models])
+        axes.set_title(f"{title} of every fold")
+    return figure
+
+
+def learning_curves(results: Results) -> Figure | None:
+    trained = {name: fits for name, fits in results.fits.items() if "train_loss" in fits[0]}
+    if not trained:
+        return None
+    figure, panels = canvas(2.5, len(trained), sharey=True)
+    for axes, (name, fits) in zip(panels, trained.items(), strict=True):
+        for fit in fits:
+            epochs = np.arange(1, len(fit["train_loss"]) + 1)
+            axes.plot(epochs, fit["train_loss"], color=MUTED, linewidth=0.7, alpha=0.6)
+            axes.plot(epochs, fit["validation_loss"], color=ACCENT, linewidth=0.7, alpha=0.6)
+            kept = fit["validation_loss"][fit["best_epoch"] - 1] if fit["best_epoch"] else np.log(2)
+            axes.plot(fit["best_epoch"], kept, "o", color=ACCENT, markersize=3)
+        axes.set(title=MODEL_NAMES.get(name, name), xlabel="Epoch", ylim=(0, 1.1))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    panels[0].set_ylabel("Cross-entropy")
+    return figure
+
+
+def _paired_bars(
+    axes: Any, table: pd.DataFrame, colours: dict[str, str], chance: float | None
+) -> None:
+    height = 0.8 / len(colours)
+    for i, (column, colour) in enumerate(colours.items()):
+        offset = (i - (len(colours) - 1) / 2) * height
+        bars = axes.barh(
+            np.arange(len(table)) + offset, table[column], 0.9 * height, color=colour, label=column
+        )
+        axes.bar_label(bars, fmt="{:.0%}", padding=3, size=8)
+    _rows(axes, list(table.index), chance)
+    axes.set(xlim=(0, 1.07))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.figure.legend(loc="outside right center")
+
+
+def site_recognition(results: Results) -> Figure | None:
+    if (table := results.tables.get("site_recognition")) is None:
+        return None
+    names = {
+        "before": "Before harmonisation",
+        "after": "After harmonisation",
+        "largest_site": "Guessing the largest site",
+    }
+    figure, (axes,) = canvas(0.9 + 0.65 * len(table))
+    table = table.set_index(table["modality"].str.capitalize()).rename(columns=names)
+    _paired_bars(
+        axes, table, dict(zip(names.values(), (WARNING, ACCENT, MUTED), strict=True)), None
+    )
+    axes.set_title("Held-out people whose site a linear classifier names")
+    return figure
+
+
+def subgroups(results: Results) -> Figure:
+    table = results.tables["subgroups"]
+    table = table[table["model"] == results.lead].assign(n=lambda t: t["patients"] + t["controls"])
+    sites, others = table[table["factor"] == "site"], table[table["factor"] != "site"]
+    figure, panels = canvas(1.0 + 0.22 * max(len(sites), len(others)), 2, sharex=True)
+    for axes, part, title in zip(panels, (sites, others), ("site", "subgroup"), strict=True):
+        for y, (area, low, high) in enumerate(part[["auc", "auc_low", "auc_high"]].to_numpy()):
+            _interval(axes, y, area, low, high, COLOURS[results.lead])
+        prefix = (part["factor"] + ": ").where(part["factor"].isin(["age", "episode"]), "")
+        _rows(axes, list(prefix + part["level"].str[:28] + " (" + part["n"].astype(str) + ")"))
+        axes.set(title=f"AUC by {title}", xlim=(0, 1.02))
+    return figure
+
+
+def atlases(results: Results) -> Figure | None:
+    if (table := results.tables.get("atlas_comparison")) is None:
+        return None
+    by_atlas = table[table["metric"] == "auc"].groupby("atlas", sort=False)
+    figure, panels = canvas(
+        0.9 + 0.3 * len(results.models), by_atlas.ngroups, sharex=True, sharey=True
+    )
+    for axes, (atlas, part) in zip(panels, by_atlas, strict=True):
+        for y, (model, mean, low, high) in enumerate(
+            part[["model", "mean", "ci_low", "ci_high"]].to_numpy()
+        ):
+            _interval(axes, y, mean, low, high, COLOURS[model])
+        _rows(axes, [MODEL_NAMES[model] for model in part["model"]])
+        axes.set_title(f"AUC, {atlas}")
+    return figure
+
+
+def audit(results: Results) -> Figure | None:
+    if (table := results.tables.get("audit")) is None:
+        return None
+    wide = (
+        table.pivot_table("accuracy", "protocol", "labels", sort=False)
+        .rename(index=PROTOCOLS)
+        .add_suffix(" labels")
+    )
+    figure, (axes,) = canvas(0.9 + 0.42 * len(wide))
+    _paired_bars(axes, wide, {"real labels": MUTED, "shuffled labels": WARNING}, 0.5)
+    axes.set_title(
+        "INVALID AS RESULTS: the accuracy that each protocol would report", color=WARNING
+    )
+    return figure
+
+
+CHARTS = (overview, site_recognition, roc, folds, learning_curves, subgroups, atlases, audit)

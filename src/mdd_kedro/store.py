@@ -1,0 +1,161 @@
+"""Stored results: one folder of plain files per result, named by its fingerprint."""
+
+import json
+import os
+import shutil
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from filelock import FileLock
+
+from mdd_kedro.arrays import Array
+
+FORMAT = 1
+CHECKPOINT = "checkpoint.pt"
+_MANIFEST = "manifest.json"
+_MAPPED_FROM = 1 << 20  # bytes
+
+
+@dataclass
+class Record:
+    """What a job returns. Files that the job wrote into its workspace are stored with it."""
+
+    arrays: dict[str, Array] = field(default_factory=dict)
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    """``job(workspace, *args)``, to be run unless a result with the fingerprint ``key`` exists."""
+
+    key: str
+    job: Callable[..., Record]
+    args: tuple[Any, ...]
+    on_worker: bool = True  # otherwise it runs in the main process and may use every core
+
+
+def allocate(workspace: Path, name: str, shape: tuple[int, ...]) -> Array:
+    """Return a float32 array of zeros that is written straight into the result's file."""
+    path = workspace / f"{name}.npy"
+    array = np.lib.format.open_memmap(path, "w+", np.float32, shape)
+    if hasattr(os, "posix_fallocate"):  # else a full disk would kill the process with SIGBUS
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return np.asarray(array)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A handle on a stored result. It is cheap to pass around: nothing is read until asked for."""
+
+    path: Path
+
+    @property
+    def key(self) -> str:
+        return self.path.name
+
+    def _manifest(self) -> dict[str, Any]:
+        manifest: dict[str, Any] = json.loads((self.path / _MANIFEST).read_text("utf-8"))
+        return manifest
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        return dict(self._manifest()["meta"])
+
+    def __getitem__(self, name: str) -> Array:
+        path = self.path / f"{name}.npy"
+        return np.asarray(np.load(path, "r" if path.stat().st_size >= _MAPPED_FROM else None))
+
+    def arrays(self, prefix: str = "") -> dict[str, Array]:
+        """Return the arrays whose names start with ``prefix``, without it."""
+        names = (path.stem for path in sorted(self.path.glob("*.npy")))
+        return {name.removeprefix(prefix): self[name] for name in names if name.startswith(prefix)}
+
+    def is_sound(self) -> bool:
+        """Whether all files are as written. One that was touched since is read to make sure."""
+        try:
+            for name, (size, modified, checksum) in self._manifest()["files"].items():
+                stat = (self.path / name).stat()
+                if stat.st_size != size or (
+                    stat.st_mtime_ns != modified and _checksum(self.path / name) != checksum
+                ):
+                    return False
+        except (OSError, ValueError, KeyError):
+            return False
+        return True
+
+
+def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+@contextmanager
+def measured() -> Iterator[dict[str, float]]:
+    """Time a block and watch the process's resident memory; fills in the yielded dictionary."""
+    process, finished, started = psutil.Process(), threading.Event(), time.perf_counter()
+    usage = {"peak_memory_mb": process.memory_info().rss / 2**20}
+
+    def watch() -> None:
+        while not finished.wait(0.05):
+            usage["peak_memory_mb"] = max(
+                usage["peak_memory_mb"], process.memory_info().rss / 2**20
+            )
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield usage
+    finally:
+        finished.set()
+        watcher.join()
+        usage["seconds"] = time.perf_counter() - started
+
+
+def _seal(path: Path) -> tuple[int, int, int]:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+    return path.stat().st_size, path.stat().st_mtime_ns, _checksum(path)
+
+
+def build(task: Task, entry: Entry) -> None:
+    """Run the task in a workspace, which becomes the entry in one rename.
+
+    A killed job leaves its workspace behind, and finds its checkpoint there next time.
+    """
+    workspace = entry.path.with_suffix(".partial")
+    entry.path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry.path.with_suffix(".lock")):
+        if entry.is_sound():
+            return
+        workspace.mkdir(exist_ok=True)
+        for leftover in workspace.iterdir():
+            if leftover.is_file() and leftover.name != CHECKPOINT:
+                leftover.unlink()
+        with measured() as usage:
+            record = task.job(workspace, *task.args)
+        for name, array in record.arrays.items():
+            np.save(workspace / f"{name}.npy", array, allow_pickle=False)
+        (workspace / CHECKPOINT).unlink(missing_ok=True)
+        sealed = {path.name: _seal(path) for path in workspace.iterdir() if path.is_file()}
+        manifest = {"format": FORMAT, "files": sealed, "meta": record.meta | usage}
+        (workspace / _MANIFEST).write_text(json.dumps(manifest), "utf-8")
+        _seal(workspace / _MANIFEST)
+        shutil.rmtree(entry.path, ignore_errors=True)
+        workspace.rename(entry.path)

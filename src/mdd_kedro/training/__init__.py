@@ -1,0 +1,1 @@
+"""Splits, the training loop, and the steps of one fold."""

@@ -1,0 +1,49 @@
+"""A whole fold in memory, for notebooks, permutation tests and benchmarks.
+
+The pipelines run the same steps one by one and store what each gives.
+"""
+
+from collections.abc import Sequence
+
+from mdd_kedro.arrays import Array
+from mdd_kedro.models.vit import RegionViT
+from mdd_kedro.parameters import MODALITIES, NETWORKS, Parameters
+from mdd_kedro.training import networks
+from mdd_kedro.training.baselines import fit_baseline
+from mdd_kedro.training.networks import Graphs
+from mdd_kedro.training.runtime import Runtime
+from mdd_kedro.training.sample import Harmonized, Sample
+from mdd_kedro.training.splits import Split
+
+
+def make_graphs(values: Harmonized, split: Split, params: Parameters, runtime: Runtime) -> Graphs:
+    """Build one modality's graphs; for structure, that includes training the ViT."""
+    if values.modality == "functional":
+        return networks.functional_graphs(values, params.graph.neighbours)
+    vit = networks.train_vit(values, split, params.vit, runtime)
+    assert isinstance(vit.network, RegionViT)
+    embeddings = networks.embed_regions(vit.network, values, runtime)
+    return networks.structural_graphs(embeddings, vit.trained_on, params.graph.neighbours)
+
+
+def run_fold(
+    sample: Sample, split: Split, models: Sequence[str], params: Parameters
+) -> dict[str, Array]:
+    """Fit everything on the split's known subjects; return each model's test probabilities."""
+    runtime, graphs, results = Runtime(params.device, params.precision), {}, {}
+    for model in models:
+        if model in NETWORKS:
+            for modality in MODALITIES[model]:
+                if modality not in graphs:
+                    values = Harmonized.fit(sample, modality, split.train, params.harmonization)
+                    graphs[modality] = make_graphs(values, split, params, runtime)
+            fitted = networks.train_classifier(model, graphs, sample, split, params.fusion, runtime)
+            results[model] = fitted.score(sample, split.test, runtime)
+        elif model == "covariates":
+            from mdd_kedro.training.covariates import CovariateModel
+
+            results[model] = CovariateModel.fit(sample, split.known).score(sample, split.test)
+        else:
+            fit = fit_baseline(model, sample, split.known, params.harmonization)
+            results[model] = fit.model.score(sample, split.test)
+    return results

@@ -1,0 +1,77 @@
+"""Where and how precisely a network runs, and how its inputs get there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mdd_kedro.arrays import Array, spans
+from mdd_kedro.errors import StudyError
+
+RESIDENT_ON_CPU = 400 << 20
+"""Bytes up to which one input stays in memory. A larger one is made batch by batch."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    requested_device: str = "auto"
+    precision: str = "float32"
+    checkpoint: Path | None = None  # a file from which an interrupted fit goes on
+
+    @cached_property
+    def device(self) -> torch.device:
+        if self.requested_device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = torch.device(self.requested_device)
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            raise StudyError(
+                f"device={device}, but PyTorch sees {torch.cuda.device_count()} GPUs. "
+                "Use device=auto, or install a CUDA build of PyTorch."
+            )
+        return device
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
+
+    def usage(self) -> dict[str, str | float]:
+        """The device, and for a GPU its peak memory since the last call."""
+        if self.device.type != "cuda":
+            return {"device": "cpu"}
+        peak = torch.cuda.max_memory_allocated(self.device) / 2**20
+        torch.cuda.reset_peak_memory_stats(self.device)
+        return {"device": torch.cuda.get_device_name(self.device), "peak_gpu_memory_mb": peak}
+
+    def room(self) -> float:
+        if self.device.type == "cuda":
+            return 0.4 * torch.cuda.mem_get_info(self.device)[0]
+        return RESIDENT_ON_CPU
+
+
+class Feed:
+    """Per-subject values as tensors: resident on the device if they fit, else read per batch."""
+
+    def __init__(self, read: Callable[[Array], Array], subjects: int, runtime: Runtime) -> None:
+        self._read, self._device = read, runtime.device
+        first = self._fetch(np.arange(1))
+        self.width = int(first.shape[-1])
+        self._resident = None
+        if first.nbytes * subjects <= runtime.room():
+            self._resident = first.new_empty(subjects, *first.shape[1:])
+            for rows in spans(subjects, 64):
+                self._resident[rows] = self._fetch(np.arange(rows.start, rows.stop))
+
+    @classmethod
+    def of(cls, array: Array, runtime: Runtime) -> "Feed":
+        return cls(np.asarray(array).__getitem__, len(array), runtime)
+
+    def _fetch(self, rows: Array) -> Tensor:
+        return torch.from_numpy(self._read(rows)).to(self._device)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._resident is None:
+            return self._fetch(rows.cpu().numpy())
+        return self._resident.index_select(0, rows)

@@ -1,0 +1,144 @@
+"""A cohort's subjects and features for one atlas, and their harmonised forms."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mdd_kedro.arrays import Array, Rows
+from mdd_kedro.errors import StudyError
+from mdd_kedro.features.connectivity import Series, count_regions, fisher_z, to_matrices
+from mdd_kedro.features.layout import Layout
+from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
+from mdd_kedro.parameters import HarmonizationParams
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Row i of everything is subject i. A modality that the cohort lacks is ``None``."""
+
+    subjects: pd.DataFrame  # subject_id, label, age, sex, site; optionally mean_fd, group, fold
+    structure: Rows | None = None
+    layout: Layout | None = None
+    edges: Rows | None = None
+    series: Series | None = None
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        return Covariates.of(self.subjects)
+
+    @property
+    def ids(self) -> Array:
+        return self.covariates.subject_id
+
+    @property
+    def labels(self) -> Array:
+        return self.subjects["label"].to_numpy(int)
+
+    @property
+    def modalities(self) -> list[str]:
+        present = {"structural": self.structure, "functional": self.edges}
+        return [name for name, values in present.items() if values is not None]
+
+    def values(self, modality: str) -> Rows:
+        values = self.structure if modality == "structural" else self.edges
+        if values is None:
+            raise StudyError(f"This cohort has no {modality} data.")
+        return values
+
+    def flat_series(self, rows: Array) -> Array:
+        """One row per subject of time × regions values, as Eq. 1 takes them literally."""
+        assert self.series is not None
+        lengths = self.series.stop - self.series.start
+        if lengths.min() != lengths.max():
+            raise StudyError(
+                "harmonization.functional=timeseries needs series of one length; these have "
+                f"{lengths.min()} to {lengths.max()} points. Set inputs.time_points={lengths.min()}."
+            )
+        return np.stack([self.series[row].ravel() for row in rows])
+
+
+@dataclass(frozen=True)
+class Harmonized:
+    """One modality as a fold sees it. Rows are corrected on demand, so no copy is ever stored."""
+
+    sample: Sample
+    modality: str
+    harmonizer: Harmonizer
+    params: HarmonizationParams
+    level: Array  # the mean and SD of all training values together
+
+    @classmethod
+    def fit(
+        cls, sample: Sample, modality: str, rows: Array, params: HarmonizationParams
+    ) -> "Harmonized":
+        raw = _raw(sample, modality, rows, params)
+        harmonizer = Harmonizer.fit(raw, sample.covariates[rows], params)
+        mean, sd = harmonizer.combat.mean, harmonizer.combat.sd
+        level = np.array([mean.mean(), np.sqrt(mean.var() + np.square(sd).mean())])
+        fitted = cls(sample, modality, harmonizer, params, level)
+        if _on_series(modality, params):
+            edges = fitted.read(rows)
+            return replace(fitted, level=np.array([edges.mean(), edges.std()]))
+        return fitted
+
+    def to_arrays(self) -> dict[str, Array]:
+        return self.harmonizer.to_arrays() | {"level": self.level}
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: dict[str, Array], sample: Sample, modality: str, params: HarmonizationParams
+    ) -> "Harmonized":
+        return cls(sample, modality, Harmonizer.from_arrays(arrays), params, arrays["level"])
+
+    def read(self, rows: Array) -> Array:
+        """Return harmonised structural features, or Fisher-z edges."""
+        raw = _raw(self.sample, self.modality, rows, self.params)
+        values = self.harmonizer.transform(raw, self.sample.covariates[rows])
+        if not _on_series(self.modality, self.params):
+            return values
+        regions = count_regions(self.sample.values("functional").n_features)
+        return np.stack([fisher_z(row.reshape(-1, regions)) for row in values])
+
+    @cached_property
+    def spread(self) -> Array:
+        return structural_spread(self.sample, self.harmonizer)
+
+    def standardised(self, rows: Array) -> Array:
+        """Structural features as the ViT takes them: centred and scaled by the training rows."""
+        values = self.read(rows)
+        values -= self.harmonizer.combat.mean
+        values /= self.spread
+        return values
+
+    def matrices(self, rows: Array) -> Array:
+        return to_matrices(self.read(rows))
+
+    def nodes(self, rows: Array) -> Array:
+        """Functional node features: the rows of the Fisher-z matrix, all on one standard scale."""
+        matrices = self.matrices(rows)
+        matrices -= self.level[0]
+        matrices /= max(self.level[1], 1e-6)
+        return matrices
+
+
+def structural_spread(sample: Sample, harmonizer: Harmonizer) -> Array:
+    """Voxels share one scale, which keeps near-empty ones quiet; measures have their own."""
+    sd = harmonizer.combat.sd
+    if sample.layout is not None and sample.layout.is_voxels:
+        sd = np.sqrt(np.square(sd).mean(keepdims=True))
+    return np.where(sd > 0, sd, np.inf)
+
+
+def _on_series(modality: str, params: HarmonizationParams) -> bool:
+    return modality == "functional" and params.functional == "timeseries"
+
+
+def _raw(sample: Sample, modality: str, rows: Array, params: HarmonizationParams) -> Array | Rows:
+    if _on_series(modality, params):
+        return sample.flat_series(rows)
+    return sample.values(modality).select(rows)

@@ -1,0 +1,48 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import expm, logm
+from sklearn.covariance import ledoit_wolf
+from sklearn.neighbors import NearestNeighbors
+
+from mdd_kedro.features.connectivity import Series, edge_table, fisher_z, to_matrices
+from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
+from mdd_kedro.features.tangent import fit_whitening, shrunk_correlation, tangent_edges
+from tests.helpers import toy_series
+
+
+@given(st.integers(0, 1000), st.sampled_from([1e-3, 1, 1e3]), st.sampled_from([0, 1e4]))
+def test_fisher_z_is_unshrunk_pearson_whatever_the_units(seed, scale, offset):
+    series = toy_series(1, np.random.default_rng(seed)).astype(float)
+    expected = np.arctanh(np.corrcoef(series.T) - np.eye(12))
+    np.testing.assert_allclose(
+        to_matrices(fisher_z(series * scale + offset)[None])[0], expected, atol=1e-5
+    )
+
+
+def test_identical_regions_and_absent_series_stay_finite():
+    series = toy_series(1, np.random.default_rng(0))
+    series[:, 1] = series[:, 0]
+    edges = edge_table(Series.stack([series, series[:0]]))
+    assert 5 < edges[0, 0] < 10 and not edges[1].any()
+
+
+def test_neighbours_match_scikit_learn():
+    embeddings = np.random.default_rng(0).normal(size=(2, 30, 8))
+    neighbours, weights = nearest_neighbours(cosine_similarity(embeddings), 10)
+    distance, expected = (
+        NearestNeighbors(n_neighbors=10, metric="cosine").fit(embeddings[1]).kneighbors()
+    )
+    np.testing.assert_array_equal(np.sort(neighbours[1]), np.sort(expected))
+    np.testing.assert_allclose(np.sort(1 - weights[1]), distance, atol=1e-12)
+
+
+def test_tangent_space_matches_scipy_and_scikit_learn():
+    rng = np.random.default_rng(0)
+    series = [toy_series(1, rng).astype(float) for _ in range(5)]
+    matrices = [ledoit_wolf((one - one.mean(0)) / one.std(0))[0] for one in series]
+    np.testing.assert_allclose(shrunk_correlation(series[0]), matrices[0], atol=1e-5)
+    whitening = expm(-np.mean([logm(matrix) for matrix in matrices], 0) / 2)
+    expected = [logm(whitening @ matrix @ whitening)[np.triu_indices(12, 1)] for matrix in matrices]
+    stacked = Series.stack(series)
+    np.testing.assert_allclose(tangent_edges(stacked, fit_whitening(stacked)), expected, atol=1e-4)

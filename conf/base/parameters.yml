@@ -50,7 +50,7 @@ exclude:
   max_flawed_share: 0.5
 
 simulation:
-  subjects: 120
+  subjects: 100
   sites: 4
   structural_effect: 1.0
   functional_effect: 1.0

@@ -4,19 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-MODALITIES = {
-    "cross_attention": ("structural", "functional"),
-    "concat": ("structural", "functional"),
-    "structural": ("structural",),
-    "functional": ("functional",),
-    "covariates": (),
-    "linear_structural": ("structural",),
-    "linear_functional": ("functional",),
-}
-"""What each model reads, in the order in which results list them."""
-
-NETWORKS = ("cross_attention", "concat", "structural", "functional")
-BASELINES = ("covariates", "linear_structural", "linear_functional")
+from mdd_kedro.model_kinds import MODALITIES
 
 NO_EFFECT_ON_RESULTS = {
     *("cohort", "structural_tables", "atlas", "atlas_dir", "atlas_names"),  # their content counts
@@ -108,7 +96,7 @@ class ExclusionParams(Params):
 
 
 class SimulationParams(Params):
-    subjects: Annotated[int, Field(ge=20, le=100_000)] = 120
+    subjects: Annotated[int, Field(ge=20, le=100_000)] = 100
     sites: Annotated[int, Field(ge=1, le=25)] = 4
     structural_effect: Size = 1.0
     functional_effect: Size = 1.0

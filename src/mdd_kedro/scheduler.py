@@ -1,8 +1,6 @@
 """Runs a stage's tasks side by side. The networks are too small for one fit to use many cores well."""
 
-import ctypes
 import os
-import platform
 import sys
 import threading
 import time
@@ -18,18 +16,11 @@ from threadpoolctl import threadpool_limits
 from mdd_kedro.errors import StudyError
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.progress import track
+from mdd_kedro.resources import keep_freed_memory
 from mdd_kedro.store import Entry, Task, build
 
 _USUAL_FOLDS = 10
 _MEMORY_PER_WORKER = 2 << 30
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's activations to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def work(task: Task, entry: Entry, threads: int) -> None:

@@ -3,21 +3,18 @@
 import json
 import os
 import shutil
-import threading
-import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from filelock import FileLock
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.resources import measured
 
 FORMAT = 1
 CHECKPOINT = "checkpoint.pt"
@@ -104,28 +101,6 @@ class Entry:
 
 def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     return {prefix + name: array for name, array in arrays.items()}
-
-
-@contextmanager
-def measured() -> Iterator[dict[str, float]]:
-    """Time a block and watch the process's resident memory; fills in the yielded dictionary."""
-    process, finished, started = psutil.Process(), threading.Event(), time.perf_counter()
-    usage = {"peak_memory_mb": process.memory_info().rss / 2**20}
-
-    def watch() -> None:
-        while not finished.wait(0.05):
-            usage["peak_memory_mb"] = max(
-                usage["peak_memory_mb"], process.memory_info().rss / 2**20
-            )
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield usage
-    finally:
-        finished.set()
-        watcher.join()
-        usage["seconds"] = time.perf_counter() - started
 
 
 def _seal(path: Path) -> tuple[int, int, int]:

@@ -1,13 +1,13 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import expm, logm
-from sklearn.covariance import ledoit_wolf
+from scipy.linalg import logm, sqrtm
+from sklearn.covariance import shrunk_covariance
 from sklearn.neighbors import NearestNeighbors
 
 from mdd_kedro.features.connectivity import Series, edge_table, fisher_z, to_matrices
 from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
-from mdd_kedro.features.tangent import fit_whitening, shrunk_correlation, tangent_edges
+from mdd_kedro.features.tangent import fit_whitening, tangent_edges
 from tests.helpers import toy_series
 
 
@@ -40,9 +40,8 @@ def test_neighbours_match_scikit_learn():
 def test_tangent_space_matches_scipy_and_scikit_learn():
     rng = np.random.default_rng(0)
     series = [toy_series(1, rng).astype(float) for _ in range(5)]
-    matrices = [ledoit_wolf((one - one.mean(0)) / one.std(0))[0] for one in series]
-    np.testing.assert_allclose(shrunk_correlation(series[0]), matrices[0], atol=1e-5)
-    whitening = expm(-np.mean([logm(matrix) for matrix in matrices], 0) / 2)
+    matrices = [shrunk_covariance(np.corrcoef(one.T), 0.5) for one in series]
+    whitening = np.linalg.inv(sqrtm(np.mean(matrices, 0)))
     expected = [logm(whitening @ matrix @ whitening)[np.triu_indices(12, 1)] for matrix in matrices]
     stacked = Series.stack(series)
     np.testing.assert_allclose(tangent_edges(stacked, fit_whitening(stacked)), expected, atol=1e-4)

@@ -8,12 +8,13 @@ from benchmarks import textbook_models as textbook
 from benchmarks.weights import classifier_state, vit_state
 from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
 from mdd_kedro.features.layout import Layout
+from mdd_kedro.model_kinds import MODALITIES, NETWORKS
 from mdd_kedro.models.attention import attend
 from mdd_kedro.models.fusion import GraphClassifier
 from mdd_kedro.models.gat import GATEncoder, Graph
 from mdd_kedro.models.patch_embedding import PatchEmbedding
 from mdd_kedro.models.vit import RegionViT
-from mdd_kedro.parameters import MODALITIES, NETWORKS, FusionParams, VitParams
+from mdd_kedro.parameters import FusionParams, VitParams
 from tests.models import equations
 
 

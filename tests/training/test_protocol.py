@@ -6,7 +6,8 @@ import torch
 
 from mdd_kedro.errors import LeakageError, StudyError
 from mdd_kedro.evaluation.metrics import auc
-from mdd_kedro.parameters import BASELINES, MODALITIES, HarmonizationParams
+from mdd_kedro.model_kinds import BASELINES, MODALITIES
+from mdd_kedro.parameters import HarmonizationParams
 from mdd_kedro.training import baselines, loop, networks, runtime
 from mdd_kedro.training.protocol import make_graphs, run_fold
 from mdd_kedro.training.runtime import Runtime

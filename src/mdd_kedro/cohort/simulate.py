@@ -94,7 +94,7 @@ class _Simulator:
         signals *= self.site_noise[subject["site"]]
         signals += rng.standard_normal((_TIME_POINTS, _NETWORKS)) @ loadings
         shared = rng.standard_normal((_TIME_POINTS, 1))
-        signals[:, self.planted] += np.sqrt(self.params.functional_effect * severity) * shared
+        signals[:, self.planted] += np.sqrt(2 * self.params.functional_effect * severity) * shared
         return signals
 
 

@@ -15,8 +15,9 @@ from mdd_kedro.evaluation.metrics import scores
 from mdd_kedro.evaluation.permutation import shuffle_labels
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
 from mdd_kedro.harmonize.harmonizer import residual_tiles
+from mdd_kedro.model_kinds import MODALITIES
 from mdd_kedro.models.fusion import GraphClassifier
-from mdd_kedro.parameters import MODALITIES, Parameters
+from mdd_kedro.parameters import Parameters
 from mdd_kedro.training import networks
 from mdd_kedro.training.loop import Trainer, probabilities
 from mdd_kedro.training.networks import Graphs

@@ -1,7 +1,4 @@
-"""Connectivity in the tangent space of covariance matrices (Varoquaux et al. 2010).
-
-The reference point is the log-Euclidean mean of the training subjects, which needs no iteration.
-"""
+"""Connectivity in the tangent space at the training subjects' mean (Varoquaux et al. 2010)."""
 
 from collections.abc import Callable
 
@@ -12,20 +9,17 @@ from torch import Tensor
 from mdd_kedro.arrays import Array, spans
 from mdd_kedro.features.connectivity import Series, unit_columns, upper_triangle
 
+SHRINKAGE = 0.5
+"""Towards the identity. Ledoit-Wolf picks far less, as it takes time points to be independent."""
+
 _BATCH = 32
 
 
-def shrunk_correlation(series: Array) -> Array:
-    """The Ledoit-Wolf estimate for one standardised ``[time, regions]`` series."""
-    unit = unit_columns(series)
-    time, regions = unit.shape
-    correlation = unit.T.copy() @ unit
-    squares = float(np.square(correlation).sum())
-    error = float(np.square(np.square(unit).sum(1)).sum()) - squares / time
-    shrinkage = np.clip(error / max(squares - regions, 1e-12), 1e-3, 1)
-    correlation *= 1 - shrinkage
-    np.fill_diagonal(correlation, 1)
-    return np.asarray(correlation)
+def _correlations(series: Series, rows: slice) -> Tensor:
+    units = (torch.from_numpy(unit_columns(series[i])) for i in range(rows.start, rows.stop))
+    matrices = (1 - SHRINKAGE) * torch.stack([unit.T @ unit for unit in units])
+    matrices.diagonal(dim1=1, dim2=2).fill_(1)
+    return matrices
 
 
 def _on_eigenvalues(function: Callable[[Tensor], Tensor], matrices: Tensor) -> Tensor:
@@ -33,25 +27,17 @@ def _on_eigenvalues(function: Callable[[Tensor], Tensor], matrices: Tensor) -> T
     return torch.matmul(vectors * function(values).unsqueeze(-2), vectors.mT)
 
 
-def _logarithms(series: Series, rows: slice, whitening: Tensor | None = None) -> Tensor:
-    subjects = range(rows.start, rows.stop)
-    matrices = torch.from_numpy(np.stack([shrunk_correlation(series[i]) for i in subjects]))
-    if whitening is not None:
-        matrices = whitening @ matrices @ whitening
-    return _on_eigenvalues(lambda values: values.clamp(min=1e-7).log(), matrices)
-
-
 def fit_whitening(series: Series) -> Array:
-    """Return the inverse square root of the subjects' log-Euclidean mean."""
-    total = torch.stack([_logarithms(series, rows).sum(0) for rows in spans(len(series), _BATCH)])
-    return _on_eigenvalues(lambda values: (-values / 2).exp(), total.sum(0) / len(series)).numpy()
+    """Return the inverse square root of the subjects' mean matrix."""
+    sums = torch.stack([_correlations(series, rows).sum(0) for rows in spans(len(series), _BATCH)])
+    return _on_eigenvalues(torch.rsqrt, sums.sum(0) / len(series)).numpy()
 
 
 def tangent_edges(series: Series, whitening: Array) -> Array:
     """Return ``[subjects, edges]``: the upper triangle of log(W C W) for each subject."""
-    index = upper_triangle(len(whitening))
+    index, w = upper_triangle(len(whitening)), torch.tensor(whitening)
     edges = np.empty((len(series), len(index)), np.float32)
     for rows in spans(len(series), _BATCH):
-        logarithms = _logarithms(series, rows, torch.tensor(whitening))
+        logarithms = _on_eigenvalues(torch.log, w @ _correlations(series, rows) @ w)
         edges[rows] = logarithms.flatten(1).numpy()[:, index]
     return edges

@@ -1,7 +1,10 @@
 """Both steps of section 3.2 as one fitted object: age and sex first, then site."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,9 @@ import pandas as pd
 from mdd_kedro.arrays import TILE_VALUES, Array, Rows, spans
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
 from mdd_kedro.harmonize.gaussian_process import GaussianProcess
-from mdd_kedro.parameters import HarmonizationParams
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import HarmonizationParams
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Covariates:
     site: Array
 
     @classmethod
-    def of(cls, subjects: pd.DataFrame) -> "Covariates":
+    def of(cls, subjects: pd.DataFrame) -> Covariates:
         """Read the columns ``subject_id``, ``age``, ``sex`` and ``site``."""
         age_sex = np.column_stack([subjects["age"], subjects["sex"].isin(["male", "code 1"])])
         subject_id, site = (
@@ -29,7 +34,7 @@ class Covariates:
         )
         return cls(subject_id, age_sex.astype(float), site)
 
-    def __getitem__(self, rows: Array | slice) -> "Covariates":
+    def __getitem__(self, rows: Array | slice) -> Covariates:
         return Covariates(self.subject_id[rows], self.age_sex[rows], self.site[rows])
 
 
@@ -53,7 +58,7 @@ class Harmonizer:
     @classmethod
     def fit(
         cls, values: Array | Rows, covariates: Covariates, params: HarmonizationParams
-    ) -> "Harmonizer":
+    ) -> Harmonizer:
         values = Rows.of(values)
         if params.age_sex:
             confounds = GaussianProcess.fit(values, covariates.age_sex)
@@ -69,13 +74,13 @@ class Harmonizer:
             combat = ComBat.fit(moments) if params.site else ComBat.identity(moments)
         return cls(confounds, combat, covariates.subject_id)
 
-    def with_sites(self, values: Array | Rows, covariates: Covariates) -> "Harmonizer":
+    def with_sites(self, values: Array | Rows, covariates: Covariates) -> Harmonizer:
         """Learn corrections for further sites from their reference scans."""
         residuals = residual_tiles(Rows.of(values), covariates, self.confounds)
         moments = SiteMoments.of(residuals, covariates.site)
         return replace(self, combat=self.combat.with_sites(moments))
 
-    def restricted(self, columns: slice) -> "Harmonizer":
+    def restricted(self, columns: slice) -> Harmonizer:
         """Return the harmoniser of some of the features."""
         by_feature = ("mean", "sd", "shift", "scale", "slopes")
         combat = replace(
@@ -99,7 +104,7 @@ class Harmonizer:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Harmonizer":
+    def from_arrays(cls, arrays: dict[str, Array]) -> Harmonizer:
         confounds = GaussianProcess(
             *(arrays[f"confounds.{f.name}"] for f in fields(GaussianProcess))
         )

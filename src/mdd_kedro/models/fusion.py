@@ -1,11 +1,17 @@
 """The paper's four graph classifiers (Eq. 16 to 27)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
 from mdd_kedro.models.attention import Attention
 from mdd_kedro.models.gat import GATEncoder, Graph
-from mdd_kedro.parameters import FusionParams
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import FusionParams
 
 
 class DualCrossAttention(nn.Module):

@@ -1,5 +1,9 @@
 """The 3D vision transformer over atlas regions (Eq. 2 to 9)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,7 +12,9 @@ from mdd_kedro.features.layout import Layout
 from mdd_kedro.models.attention import Attention
 from mdd_kedro.models.linear_layer import TokenLinear
 from mdd_kedro.models.patch_embedding import PatchEmbedding
-from mdd_kedro.parameters import VitParams
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import VitParams
 
 
 class EncoderLayer(nn.Module):

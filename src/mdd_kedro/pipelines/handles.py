@@ -10,7 +10,8 @@ from mdd_kedro.arrays import Rows
 from mdd_kedro.features.connectivity import Series
 from mdd_kedro.features.layout import Layout
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.parameters import BASELINES, MODALITIES, HarmonizationParams, Parameters
+from mdd_kedro.model_kinds import BASELINES, MODALITIES
+from mdd_kedro.parameters import HarmonizationParams, Parameters
 from mdd_kedro.store import CHECKPOINT, Entry
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample

@@ -7,7 +7,8 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.atlases.atlas import Atlas
-from mdd_kedro.parameters import BASELINES, Parameters
+from mdd_kedro.model_kinds import BASELINES
+from mdd_kedro.parameters import Parameters
 from mdd_kedro.training.splits import Split
 
 MODEL_NAMES = {

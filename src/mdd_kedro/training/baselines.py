@@ -1,7 +1,9 @@
 """The linear baselines of a fold. They need no early stopping, so they learn from all known rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
@@ -11,8 +13,10 @@ from mdd_kedro.features.tangent import fit_whitening, tangent_edges
 from mdd_kedro.guard import require_unseen
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
 from mdd_kedro.models.ridge import fit_calibration, fit_ridge
-from mdd_kedro.parameters import HarmonizationParams
 from mdd_kedro.training.sample import Sample, structural_spread
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import HarmonizationParams
 
 MAX_DUAL_SUBJECTS = 2500
 """The ridge solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
@@ -60,7 +64,7 @@ class LinearModel:
         return own | self.harmonizer.to_arrays()
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "LinearModel":
+    def from_arrays(cls, arrays: dict[str, Array]) -> LinearModel:
         rest = (arrays[name] for name in ("whitening", "weights", "calibration"))
         return cls(str(arrays["features"].item()), Harmonizer.from_arrays(arrays), *rest)
 

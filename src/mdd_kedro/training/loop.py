@@ -1,10 +1,12 @@
 """The one training loop: Adam on cross-entropy, stopped early on the validation subjects."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,9 +16,11 @@ from torch.nn import functional as F
 from mdd_kedro.arrays import Array, spans
 from mdd_kedro.errors import StudyError
 from mdd_kedro.files import is_sound_zip, replacing
-from mdd_kedro.parameters import Optimiser, Schedule
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.splits import Split
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import Optimiser, Schedule
 
 Inputs = Callable[[Tensor], Sequence[Any]]
 """From row numbers on the device to the arguments of a network."""

@@ -1,8 +1,10 @@
 """The network steps of a fold: the ViT, both kinds of graph, and the graph classifiers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,14 +13,17 @@ from torch import Tensor, nn
 from mdd_kedro.arrays import Array, spans
 from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
 from mdd_kedro.guard import require_unseen
+from mdd_kedro.model_kinds import MODALITIES
 from mdd_kedro.models.fusion import GraphClassifier
 from mdd_kedro.models.gat import Graph
 from mdd_kedro.models.vit import RegionViT
-from mdd_kedro.parameters import MODALITIES, FusionParams, VitParams
 from mdd_kedro.training.loop import Inputs, Trainer, evaluate, probabilities
 from mdd_kedro.training.runtime import Feed, Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
 from mdd_kedro.training.splits import Split
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import FusionParams, VitParams
 
 _BLOCK = 64
 

@@ -3,17 +3,23 @@
 The pipelines run the same steps one by one and store what each gives.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.model_kinds import MODALITIES, NETWORKS
 from mdd_kedro.models.vit import RegionViT
-from mdd_kedro.parameters import MODALITIES, NETWORKS, Parameters
 from mdd_kedro.training import networks
 from mdd_kedro.training.baselines import fit_baseline
 from mdd_kedro.training.networks import Graphs
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
 from mdd_kedro.training.splits import Split
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import Parameters
 
 
 def make_graphs(values: Harmonized, split: Split, params: Parameters, runtime: Runtime) -> Graphs:

@@ -1,7 +1,10 @@
 """A cohort's subjects and features for one atlas, and their harmonised forms."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,9 @@ from mdd_kedro.errors import StudyError
 from mdd_kedro.features.connectivity import Series, count_regions, fisher_z, to_matrices
 from mdd_kedro.features.layout import Layout
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
-from mdd_kedro.parameters import HarmonizationParams
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import HarmonizationParams
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Harmonized:
     @classmethod
     def fit(
         cls, sample: Sample, modality: str, rows: Array, params: HarmonizationParams
-    ) -> "Harmonized":
+    ) -> Harmonized:
         raw = _raw(sample, modality, rows, params)
         harmonizer = Harmonizer.fit(raw, sample.covariates[rows], params)
         mean, sd = harmonizer.combat.mean, harmonizer.combat.sd
@@ -92,7 +97,7 @@ class Harmonized:
     @classmethod
     def from_arrays(
         cls, arrays: dict[str, Array], sample: Sample, modality: str, params: HarmonizationParams
-    ) -> "Harmonized":
+    ) -> Harmonized:
         return cls(sample, modality, Harmonizer.from_arrays(arrays), params, arrays["level"])
 
     def read(self, rows: Array) -> Array:

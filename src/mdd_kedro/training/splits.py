@@ -1,14 +1,19 @@
 """Who trains, who stops the training, and who is tested, in each fold."""
 
+from __future__ import annotations
+
 import zlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.errors import LeakageError, StudyError, a_few
-from mdd_kedro.parameters import CvParams
+
+if TYPE_CHECKING:
+    from mdd_kedro.parameters import CvParams
 
 ROLES = ("train", "validation", "test")
 

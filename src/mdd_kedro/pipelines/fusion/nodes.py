@@ -6,14 +6,8 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.parameters import (
-    BASELINES,
-    MODALITIES,
-    NETWORKS,
-    FusionParams,
-    HarmonizationParams,
-    Parameters,
-)
+from mdd_kedro.model_kinds import BASELINES, MODALITIES, NETWORKS
+from mdd_kedro.parameters import FusionParams, HarmonizationParams, Parameters
 from mdd_kedro.pipelines.handles import TRAINING_CODE, Entries, Fold, Plan, Tables, runtime_in
 from mdd_kedro.pipelines.preprocessing.planning import HARMONIZING_CODE
 from mdd_kedro.store import Entry, Record, Task, prefixed

@@ -8,7 +8,8 @@ from mdd_kedro.config import flatten
 from mdd_kedro.datasets.tracking import Run
 from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.fingerprint import fingerprint
-from mdd_kedro.parameters import MODALITIES, NETWORKS, TrackingParams
+from mdd_kedro.model_kinds import MODALITIES, NETWORKS
+from mdd_kedro.parameters import TrackingParams
 from mdd_kedro.pipelines.handles import Entries, Fold, Plan
 
 _CURVES = ("train_loss", "validation_loss")

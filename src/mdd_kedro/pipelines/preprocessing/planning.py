@@ -10,7 +10,8 @@ from mdd_kedro.atlases import catalogue
 from mdd_kedro.cohort.records import Cohort
 from mdd_kedro.errors import StudyError
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.parameters import MODALITIES, CvParams, HarmonizationParams, Parameters
+from mdd_kedro.model_kinds import MODALITIES
+from mdd_kedro.parameters import CvParams, HarmonizationParams, Parameters
 from mdd_kedro.pipelines.handles import AtlasData, Entries, Fold, Plan
 from mdd_kedro.store import Record, Task
 from mdd_kedro.training import splits

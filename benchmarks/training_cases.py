@@ -1,0 +1,98 @@
+"""Benchmarks of training. They need only torch, PyG, NumPy, SciPy and pandas.
+
+A case takes a side and a setting, prepares its inputs, and returns the function to time.
+"""
+
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from torch_geometric.data import Batch
+
+from benchmarks import textbook_models as textbook
+from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
+from mdd_kedro.features.layout import Layout
+from mdd_kedro.models.fusion import GraphClassifier
+from mdd_kedro.models.vit import RegionViT
+from mdd_kedro.training.loop import Trainer
+from mdd_kedro.training.networks import Graphs, graph_inputs
+from mdd_kedro.training.runtime import Feed, Runtime
+
+BATCH = 16
+ADAM = SimpleNamespace(learning_rate=5e-4, weight_decay=3e-5, dropout=0.3, min_steps=0)
+VIT = SimpleNamespace(width=128, layers=6, heads=8, mlp_width=512, dropout=0.0)
+FUSION = SimpleNamespace(
+    width=64, gat_heads=8, attention_heads=8, mlp_width=64, edge_weights=False, of=lambda _: ADAM
+)
+LABELS = np.arange(BATCH) % 2
+
+
+def spheres():
+    """A stand-in for ``dose`` that needs no atlas library: 160 balls of 5 mm radius."""
+    cube = np.array(list(product(range(32), repeat=3)))
+    centres = 15 + np.random.default_rng(0).random((160, 3))
+    regions = [
+        np.flatnonzero(np.linalg.norm(cube - centre, axis=1) <= 5 / 1.5) for centre in centres
+    ]
+    return Layout(np.cumsum([0, *map(len, regions)]), np.concatenate(regions), 32**3)
+
+
+def _normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def _our_step(network, inputs, runtime):
+    trainer, rows = (
+        Trainer(network, inputs, LABELS, None, ADAM, runtime),
+        torch.arange(BATCH, device=runtime.device),
+    )
+    return lambda: trainer.step(rows)
+
+
+def _textbook_step(network, inputs, runtime):
+    optimizer = textbook.adam(network.to(runtime.device), ADAM)
+    labels = torch.from_numpy(LABELS).to(runtime.device)
+    return lambda: textbook.step(network, optimizer, inputs(), labels)
+
+
+def patch_embedding(side, setting):
+    layout, values = setting.layout, _normal(BATCH, len(setting.layout.positions))
+    if side == "ours":
+        embed = RegionViT(layout, VIT).patches
+    else:
+        embed, values = textbook.ViT(layout.n_regions, VIT).embed, layout.patches(values)
+    embed, values = embed.to(setting.device), torch.from_numpy(values).to(setting.device)
+    return lambda: torch.autograd.grad(embed(values).square().sum(), embed.weight)
+
+
+def vit_step(side, setting):
+    layout, runtime = setting.layout, Runtime(setting.device)
+    values = _normal(BATCH, len(layout.positions))
+    if side == "ours":
+        feed = Feed.of(values, runtime)
+        return _our_step(RegionViT(layout, VIT), lambda rows: [feed(rows)], runtime)
+    patches = torch.from_numpy(layout.patches(values)).to(runtime.device)
+    return _textbook_step(textbook.ViT(layout.n_regions, VIT), lambda: [patches], runtime)
+
+
+def fusion_step(side, setting):
+    """Each side's step includes putting its batch together."""
+    regions, runtime = setting.layout.n_regions, Runtime(setting.device)
+    widths = [VIT.width, regions]
+    nodes = [_normal(BATCH, regions, width) for width in widths]
+    if side == "ours":
+        graphs = [
+            Graphs(x.__getitem__, *nearest_neighbours(cosine_similarity(x), 10), np.empty(0))
+            for x in nodes
+        ]
+        return _our_step(
+            GraphClassifier("cross_attention", widths, FUSION),
+            graph_inputs(graphs, runtime),
+            runtime,
+        )
+    data = [[textbook.structural_graph(one) for one in torch.from_numpy(x)] for x in nodes]
+    network = textbook.Classifier("cross_attention", widths, FUSION)
+    return _textbook_step(
+        network, lambda: [Batch.from_data_list(d).to(runtime.device) for d in data], runtime
+    )

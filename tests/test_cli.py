@@ -1,0 +1,81 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from mdd_kedro.cli import parse_params
+from mdd_kedro.config import flatten
+from mdd_kedro.parameters import Parameters
+from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("atlas:dose", {"atlas": "dose"}),
+        (
+            "models=[concat, functional],cv.folds:5",
+            {"models": ["concat", "functional"], "cv": {"folds": "5"}},
+        ),
+        ("atlas=aal,ho,study=007", {"atlas": ["aal", "ho"], "study": "007"}),
+        (r"cohort=C:\my data\a=b.csv", {"cohort": r"C:\my data\a=b.csv"}),
+        (
+            "inputs.gm=mri/mwp1{subject_id}.nii,study=null",
+            {"inputs": {"gm": "mri/mwp1{subject_id}.nii"}, "study": None},
+        ),
+    ],
+)
+def test_params(text, expected):
+    assert parse_params(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"cohort": "/no/such/place"}, "cohort=/no/such/place does not exist"),
+        ({"cohort": ""}, "does not exist"),
+        ({"cohort": ROOT / "docs"}, "is not a REST-meta-MDD"),
+        ({"atlass": "aal"}, "Did you mean atlas?"),
+        ({"folds": 3}, "Did you mean cv.folds?"),
+        ({"cv__folds": 1}, "cv.folds=1"),
+        ({"models": "svm"}, "choose from"),
+        ({"study": "../elsewhere"}, "not a folder name"),
+        ({"vit__heads": 7}, "7 heads"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(study, params, message):
+    output = study.fail(**params)
+    assert message in output and len(output.splitlines()) == 1
+
+
+def test_mistakes_that_show_only_beside_the_cohort(study, simulated, tmp_path):
+    assert "Choose from preprocessing" in study.fail("training")
+    assert "atlas=dos is unknown" in study.fail(cohort=simulated, atlas="dos")
+    assert "has no aal.nii" in study.fail(cohort=simulated, atlas="aal", atlas_dir=tmp_path)
+    assert "device=cuda:99" in study.fail(cohort=simulated, device="cuda:99")
+
+
+def test_the_configuration_and_the_docs_have_every_parameter():
+    configured = yaml.safe_load((ROOT / "conf/base/parameters.yml").read_text())
+    assert Parameters(**configured) == Parameters() and set(configured) == set(
+        Parameters.model_fields
+    )
+    documented = set(re.findall(r"\w+", (ROOT / "docs/parameters.md").read_text()))
+    assert {
+        name.split(".")[-1] for name in flatten(Parameters().model_dump())
+    } - documented == set()
+
+
+def test_telemetry_is_off():
+    check = (
+        "import mdd_kedro; from mlflow.telemetry.utils import MLFLOW_DISABLE_TELEMETRY as off;"
+        "from kedro_telemetry.plugin import _check_for_telemetry_consent as consent;"
+        "assert off.get() and consent(None) is False"
+    )
+    subprocess.run(
+        [sys.executable, "-S", "-c", f"import sys; sys.path = {sys.path}; {check}"],
+        env={},
+        check=True,
+    )

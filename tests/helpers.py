@@ -12,11 +12,13 @@ from mdd_kedro.arrays import Rows
 from mdd_kedro.cli import run
 from mdd_kedro.features.connectivity import Series, edge_table
 from mdd_kedro.features.layout import Layout
+from mdd_kedro.model_kinds import MODALITIES
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.training.sample import Sample
 
 ROOT = Path(__file__).parents[1]
 KEDRO = str(Path(sys.executable).with_name("kedro"))
+MODELS = [model for model in MODALITIES if model != "multi_atlas_ensemble"]
 TINY = {
     "cv.folds": 3,
     "vit.epochs": 2,
@@ -28,6 +30,8 @@ TINY = {
     "fusion.width": 8,
     "fusion.gat_heads": 2,
     "fusion.attention_heads": 2,
+    "ensemble.epochs": 2,
+    "ensemble.inner_folds": 2,
     "workers": 1,
     "tracking.enabled": False,
 }
@@ -35,6 +39,7 @@ SMALL = Parameters(
     cv={"folds": 3},
     vit={"epochs": 8, "layers": 1, "width": 16, "heads": 2, "mlp_width": 16, "learning_rate": 1e-3},
     fusion={"epochs": 6, "width": 16, "gat_heads": 2, "attention_heads": 2},
+    ensemble={"epochs": 6, "inner_folds": 2},
     graph={"neighbours": 3},
     device="cpu",
 )

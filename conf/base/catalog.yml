@@ -139,6 +139,18 @@ baselines:
   title: Baselines
   metadata: {kedro-viz: {layer: models}}
 
+ensembles:
+  <<: *cached
+  path: ${globals:data_dir}/06_models/${globals:study}/ensembles
+  title: Ensembles
+  metadata: {kedro-viz: {layer: models}}
+
+atlas_ensembles:
+  <<: *cached
+  path: ${globals:data_dir}/06_models/${globals:study}/atlas_ensembles
+  title: Ensembles of atlases
+  metadata: {kedro-viz: {layer: models}}
+
 fold_models:
   <<: *handle
   metadata: {kedro-viz: {layer: models}}
@@ -173,7 +185,7 @@ audit_fits:
   title: Audit
   metadata: {kedro-viz: {layer: predictions}}
 
-mlflow_runs:
+mlflow_runs: &mlflow
   type: mdd_kedro.datasets.tracking.MlflowRuns
   filepath: mlflow.db  # where plain `mlflow ui` looks; MLFLOW_TRACKING_URI takes precedence
   path: ${globals:data_dir}/07_model_output/${globals:study}/mlflow_receipts
@@ -271,3 +283,122 @@ roc_figure:
   type: mdd_kedro.datasets.results.AtlasFigure
   name: figures/roc.png
   metadata: {kedro-viz: {layer: report}}
+
+# explain
+
+attributions:
+  <<: *cached
+  path: ${globals:data_dir}/07_model_output/${globals:study}/attributions
+  title: Attributions
+  metadata: {kedro-viz: {layer: predictions}}
+
+located_atlases:
+  <<: *handle
+  metadata: {kedro-viz: {layer: scans}}
+
+painted_maps:
+  <<: *cached
+  path: ${globals:data_dir}/07_model_output/${globals:study}/painted_maps
+  title: Importance maps
+  metadata: {kedro-viz: {layer: results}}
+
+region_importance:
+  <<: *result
+  name: region_importance.csv
+
+connection_importance:
+  <<: *result
+  name: connection_importance.csv
+
+modality_importance:
+  <<: *result
+  name: modality_importance.csv
+
+cross_attention_weights:
+  <<: *result
+  name: cross_attention_weights.csv
+
+importance_maps:
+  <<: *result
+  type: mdd_kedro.datasets.results.AtlasFolder
+  name: maps
+
+# final_model
+
+"final.{stage}":
+  <<: *cached
+  path: ${globals:data_dir}/06_models/${globals:study}/final_{stage}
+  title: Final {stage}
+  metadata: {kedro-viz: {layer: models}}
+
+final.plan:
+  <<: *handle
+  metadata: {kedro-viz: {layer: cohort}}
+
+final.graphs:
+  <<: *handle
+  metadata: {kedro-viz: {layer: models}}
+
+final.fold_models:
+  <<: *handle
+  metadata: {kedro-viz: {layer: models}}
+
+bundles: &bundles
+  type: mdd_kedro.datasets.bundles.Bundles
+  path: ${globals:data_dir}/06_models/${globals:study}
+  atlases: ${globals:atlases}
+  metadata: {kedro-viz: {layer: results}}
+
+mlflow_models: *mlflow
+
+# predict and calibrate
+
+bundle_files:
+  type: mdd_kedro.datasets.source.SourceDataset
+  location: ${globals:bundle}
+  metadata: {kedro-viz: {layer: raw}}
+
+bundle:
+  <<: *handle
+  metadata: {kedro-viz: {layer: models}}
+
+new_cohort:
+  <<: *handle
+  metadata: {kedro-viz: {layer: scans}}
+
+new_scores:
+  <<: *handle
+  metadata: {kedro-viz: {layer: predictions}}
+
+prediction_records:
+  <<: *result
+  type: mdd_kedro.datasets.results.RunRecords
+  name: new_run.json
+
+new_predictions:
+  <<: *result
+  name: new_predictions.csv
+
+new_flags:
+  <<: *result
+  name: new_flags.csv
+
+new_exclusions:
+  <<: *result
+  name: new_exclusions.csv
+
+new_explanation:
+  <<: *result
+  name: new_explanation.csv
+
+new_validation:
+  <<: *result
+  name: new_validation.csv
+
+new_validation_report:
+  <<: *result
+  type: mdd_kedro.datasets.results.AtlasFile
+  name: new_validation.html
+  metadata: {kedro-viz: {layer: report}}
+
+calibrated_bundles: *bundles

@@ -5,6 +5,7 @@ structural_tables: []
 atlas: dose
 atlas_dir: null
 atlas_names: null
+bundle: null
 study: null  # null: the cohort's name
 data_dir: data
 models: null  # null: all that the cohort allows
@@ -54,6 +55,7 @@ simulation:
   sites: 4
   structural_effect: 1.0
   functional_effect: 1.0
+  coupling_effect: 0.0
   site_effect: 1.0
   patient_share_spread: 0.1
   seed: 0
@@ -99,6 +101,18 @@ fusion:
   concat: {learning_rate: 1.0e-2, weight_decay: 1.0e-4, dropout: 0.5, min_steps: 0}  # Table 2
   single_modality: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 400}
 
+ensemble:
+  width: 16
+  inner_folds: 4
+  epochs: 40
+  patience: 4
+  min_steps: 60
+  batch_size: 32
+  learning_rate: 3.0e-3
+  weight_decay: 1.0e-4
+  dropout: 0.3
+  trials: 0
+
 evaluation:
   permutations: 0
   permuted_models: null
@@ -106,6 +120,18 @@ evaluation:
 audit:
   model: null
   folds: 5
+
+explain:
+  models: null
+  subject: null
+
+cluster:
+  address: null
+  tls_ca: null
+  tls_cert: null
+  tls_key: null
+  slurm: null
+  host: 127.0.0.1
 
 tracking:
   enabled: true

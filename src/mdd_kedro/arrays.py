@@ -1,6 +1,6 @@
 """Array types, and a view of some rows of a matrix that may be larger than memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -47,3 +47,21 @@ class Rows:
 def spans(length: int, step: int) -> Iterator[slice]:
     """Cut ``range(length)`` into consecutive slices."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def row_blocks(subjects: int, size: int = 64) -> Iterator[Array]:
+    """Row numbers, in blocks small enough for whole-brain voxels."""
+    return (np.arange(block.start, block.stop) for block in spans(subjects, size))
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Undo ``prefixed``, leaving out all other arrays."""
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }

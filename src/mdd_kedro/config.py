@@ -77,6 +77,7 @@ def resolve(params: Parameters) -> Parameters:
             "study": study_name(params),
             "cohort": _absolute(cohort) if cohort and Path(cohort).is_dir() else cohort,
             "atlas": [path or name for name, path in catalogue.parse(params.atlas).items()],
+            "bundle": _absolute(params.bundle),
             "atlas_dir": _absolute(params.atlas_dir),
             "atlas_names": _absolute(params.atlas_names),
             "data_dir": str(Path(params.data_dir).expanduser()),
@@ -88,15 +89,31 @@ def resolve(params: Parameters) -> Parameters:
     )
 
 
+def _with_bundles_atlas(params: Parameters, atlas_is_given: bool) -> Parameters:
+    if params.bundle is None:
+        return params
+    from mdd_kedro.bundle.storage import read_manifest
+
+    atlas = read_manifest(Path(params.bundle).expanduser())["description"]["atlas"]
+    if atlas_is_given and list(catalogue.parse(params.atlas)) != [atlas]:
+        raise StudyError(
+            f"The bundle was trained on atlas {atlas}, not {params.atlas[0]}. Leave atlas out."
+        )
+    return params.model_copy(update={"atlas": [atlas]})
+
+
 class StudyConfigLoader(OmegaConfigLoader):
     """Adds the globals that ``catalog.yml`` builds its paths from."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        params = resolve(validate(self["parameters"]))
+        params = resolve(
+            _with_bundles_atlas(validate(self["parameters"]), "atlas" in self.runtime_params)
+        )
         self["parameters"] = params.model_dump()
         self["globals"] = self._globals | {
             "cohort": params.cohort,
+            "bundle": params.bundle,
             "data_dir": params.data_dir,
             "study": params.study,
             "atlases": list(catalogue.parse(params.atlas)),

@@ -7,25 +7,13 @@ from typing import Any
 from kedro.framework.hooks import hook_impl
 
 from mdd_kedro.atlases import catalogue
-from mdd_kedro.errors import StudyError
+from mdd_kedro.locks import lock_results
 from mdd_kedro.parameters import Parameters
 
 
 class StudyHooks:
     def __init__(self) -> None:
         self._resources = ExitStack()
-
-    def _lock(self, folder: Path) -> None:
-        from filelock import FileLock, Timeout
-
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            self._resources.enter_context(FileLock(folder / ".lock", timeout=0))
-        except Timeout as error:
-            self.release()
-            raise StudyError(
-                f"Another run is writing to {folder}. Wait for it, or give this one its own study=<name>."
-            ) from error
 
     @hook_impl
     def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Any, catalog: Any) -> None:
@@ -34,16 +22,11 @@ class StudyHooks:
 
         self.release()
         params = Parameters.model_validate(catalog.load("parameters"))
+        results = Path(
+            run_params["project_path"], params.data_dir, "08_reporting", str(params.study)
+        )
         for atlas in catalogue.parse(params.atlas):
-            self._lock(
-                Path(
-                    run_params["project_path"],
-                    params.data_dir,
-                    "08_reporting",
-                    str(params.study),
-                    atlas,
-                )
-            )
+            lock_results(results / atlas, self._resources)
         scheduler = Scheduler(params)
         self._resources.callback(scheduler.close)
         for name in pipeline.all_outputs():

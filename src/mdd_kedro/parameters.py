@@ -8,7 +8,8 @@ from mdd_kedro.model_kinds import MODALITIES
 
 NO_EFFECT_ON_RESULTS = {
     *("cohort", "structural_tables", "atlas", "atlas_dir", "atlas_names"),  # their content counts
-    *("study", "data_dir", "device", "workers", "threads", "tracking", "audit", "evaluation"),
+    *("study", "data_dir", "device", "workers", "threads", "cluster", "tracking"),
+    *("audit", "evaluation", "explain", "bundle"),  # these add to a study's results
 }
 
 T = TypeVar("T")
@@ -100,6 +101,7 @@ class SimulationParams(Params):
     sites: Annotated[int, Field(ge=1, le=25)] = 4
     structural_effect: Size = 1.0
     functional_effect: Size = 1.0
+    coupling_effect: Size = 0.0
     site_effect: Size = 1.0
     patient_share_spread: Annotated[float, Field(ge=0, le=0.45)] = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
@@ -196,6 +198,19 @@ class FusionParams(Schedule):
         return shared | self.of(model).model_dump()
 
 
+class EnsembleParams(Schedule, Optimiser):
+    epochs: Count = 40
+    patience: Count = 4
+    batch_size: Count = 32
+    learning_rate: Positive = 3e-3
+    weight_decay: Size = 1e-4
+    dropout: Share = 0.3
+    min_steps: Annotated[int, Field(ge=0)] = 60
+    width: Count = 16
+    inner_folds: Annotated[int, Field(ge=2)] = 4
+    trials: Annotated[int, Field(ge=0)] = 0
+
+
 class EvaluationParams(Params):
     permutations: Annotated[int, Field(ge=0)] = 0
     permuted_models: Many[Model] | None = None
@@ -204,6 +219,20 @@ class EvaluationParams(Params):
 class AuditParams(Params):
     model: Literal["cross_attention", "concat", "structural", "functional"] | None = None
     folds: Annotated[int, Field(ge=2)] = 5
+
+
+class ExplainParams(Params):
+    models: Many[Model] | None = None
+    subject: str | None = None
+
+
+class ClusterParams(Params):
+    address: str | None = None
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    slurm: dict[str, Any] | None = None
+    host: str = "127.0.0.1"
 
 
 class TrackingParams(Params):
@@ -217,6 +246,7 @@ class Parameters(Params):
     atlas: Annotated[Many[str], Field(min_length=1)] = ["dose"]
     atlas_dir: str | None = None
     atlas_names: str | None = None
+    bundle: str | None = None
     study: str | None = None
     data_dir: str = "data"
     models: Annotated[Many[Model], Field(min_length=1)] | None = None
@@ -234,6 +264,9 @@ class Parameters(Params):
     graph: GraphParams = GraphParams()
     vit: VitParams = VitParams()
     fusion: FusionParams = FusionParams()
+    ensemble: EnsembleParams = EnsembleParams()
     evaluation: EvaluationParams = EvaluationParams()
     audit: AuditParams = AuditParams()
+    explain: ExplainParams = ExplainParams()
+    cluster: ClusterParams = ClusterParams()
     tracking: TrackingParams = TrackingParams()

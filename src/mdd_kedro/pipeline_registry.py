@@ -2,12 +2,21 @@
 
 from kedro.pipeline import Pipeline
 
-from mdd_kedro.pipelines import audit, evaluation, functional, fusion, preprocessing, structural
+from mdd_kedro.pipelines import (
+    audit,
+    evaluation,
+    explain,
+    final_model,
+    functional,
+    fusion,
+    predict,
+    preprocessing,
+    structural,
+)
 
 
 def _with_ancestors(own: Pipeline, study: Pipeline) -> Pipeline:
-    needed = own.inputs() & study.all_outputs()
-    return own + study.to_outputs(*needed)
+    return own + study.to_outputs(*(own.inputs() & study.all_outputs()))
 
 
 def register_pipelines() -> dict[str, Pipeline]:
@@ -19,8 +28,12 @@ def register_pipelines() -> dict[str, Pipeline]:
         "evaluation": evaluation.create_pipeline(),
     }
     study = Pipeline(parts.values())
-    parts["evaluation"] += parts["fusion"]  # whatever it trains is tracked, too
-    parts["audit"] = audit.create_pipeline()
-    return {"__default__": study} | {
-        name: _with_ancestors(own, study) for name, own in parts.items()
+    return {name: _with_ancestors(own, study) for name, own in parts.items()} | {
+        "__default__": study,
+        "evaluation": study,  # it needs every model, and whatever is trained is tracked
+        "audit": _with_ancestors(audit.create_pipeline(), study),
+        "explain": study + explain.create_pipeline(),
+        "final_model": study + final_model.create_pipeline(study),
+        "predict": predict.create_pipeline(),
+        "calibrate": predict.create_calibration(),
     }

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 20
 _MOST_READERS = 16
+_WORTH_THREADS = 4
 
 
 def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
@@ -33,8 +34,8 @@ def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
 
 def map_subjects(function: Callable[[int], T], subjects: int, what: str) -> list[T]:
     """Call ``function`` on each row number, on all cores. Inflating and NumPy release the GIL."""
-    if subjects == 1:
-        return [function(0)]
+    if subjects < _WORTH_THREADS:
+        return [function(row) for row in range(subjects)]
     pool = ThreadPoolExecutor(min(cpu_count(), _MOST_READERS))
     try:
         with threadpool_limits(1):

@@ -1,16 +1,19 @@
-"""Runs a stage's tasks side by side. The networks are too small for one fit to use many cores well."""
+"""Runs a stage's tasks side by side: the networks are too small for one fit to use many cores well."""
 
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import as_completed
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import psutil
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from mdd_kedro.errors import StudyError
@@ -19,81 +22,132 @@ from mdd_kedro.progress import track
 from mdd_kedro.resources import keep_freed_memory
 from mdd_kedro.store import Entry, Task, build
 
+Job = tuple[Task, Entry]
+
 _USUAL_FOLDS = 10
 _MEMORY_PER_WORKER = 2 << 30
+_ONE_AT_A_TIME = threading.Lock()  # PyTorch's seed belongs to the process
+_KILLED = (
+    "A worker was killed, most likely for lack of memory. Run the same command with fewer "
+    "workers, such as workers=1; finished folds are kept."
+)
 
 
 def work(task: Task, entry: Entry, threads: int) -> None:
-    """Build one entry with a fixed number of threads, so that rounding is the same wherever it runs."""
+    """Build one entry with a fixed number of threads, so that it rounds alike wherever it runs."""
     import torch
 
+    if not entry.path.parent.is_dir():
+        raise StudyError(
+            f"A worker cannot see {entry.path.parent}. Put data_dir on shared storage."
+        )
     keep_freed_memory()
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with threadpool_limits(threads):
+    with _ONE_AT_A_TIME, threadpool_limits(threads):
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        try:
             build(task, entry)
-    finally:
-        torch.set_num_threads(before)
+        finally:
+            torch.set_num_threads(before)
 
 
-def exit_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """End this worker when the run that started it is gone, even if that was killed outright."""
 
     def watch() -> None:
-        while psutil.pid_exists(parent) and os.getppid() == started_by:
+        while os.getppid() == parent or (sys.platform == "win32" and psutil.pid_exists(parent)):
             time.sleep(0.2)
         os._exit(1)
 
     # loky would take a fold's ordinary growth for a leak, and restart the worker after each task.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-    started_by = os.getppid()
     threading.Thread(target=watch, daemon=True).start()
 
 
 class Scheduler:
-    """Starts worker processes when a stage first has several tasks, and keeps them for the run."""
+    """Starts workers when a stage first needs them, and keeps them for the run.
+
+    By default they are plain processes, which open no port. ``workers``, several GPUs or a
+    ``cluster`` setting bring in Dask.
+    """
 
     def __init__(self, params: Parameters) -> None:
-        self.params = params
+        self.params, self._resources = params, ExitStack()
         self.threads = params.threads or max(1, cpu_count() // _USUAL_FOLDS)
-        self._pool: Any = None
+        self.is_remote = bool(params.cluster.address) or params.cluster.slurm is not None
+        self._client: Any = None
 
-    @property
-    def workers(self) -> int:
+    @cached_property
+    def gpus(self) -> list[str]:
         from mdd_kedro.training.runtime import Runtime
 
-        on_gpu = Runtime(self.params.device).device.type == "cuda"
-        if self.params.workers or on_gpu:
-            return self.params.workers or 1
+        return [] if self.is_remote else Runtime(self.params.device).visible_gpus()
+
+    @cached_property
+    def workers(self) -> int:
+        if self.params.workers or self.is_remote:
+            return self.params.workers or _USUAL_FOLDS
+        if self.gpus:
+            return 1 if ":" in self.params.device else len(self.gpus)
         room = psutil.virtual_memory().total // _MEMORY_PER_WORKER
         return int(max(1, min(cpu_count() // self.threads, room)))
 
-    def run(self, jobs: list[tuple[Task, Entry]], what: str) -> None:
+    def _here(self, jobs: list[Job]) -> Iterator[None]:
+        for job in jobs:
+            work(*job, self.threads)
+            yield
+
+    def _in_processes(self, jobs: list[Job]) -> Iterator[None]:
+        if self._client is None:
+            self._client = ProcessPoolExecutor(
+                self.workers, initializer=_start_worker, initargs=(os.getpid(),)
+            )
+            self._resources.callback(self._client.shutdown, kill_workers=True)
+        try:
+            for future in as_completed(
+                [self._client.submit(work, *job, self.threads) for job in jobs]
+            ):
+                yield future.result()
+        except process_executor.TerminatedWorkerError as error:
+            raise StudyError(_KILLED) from error
+
+    def _on_dask(self, jobs: list[Job]) -> Iterator[None]:
+        import distributed
+
+        from mdd_kedro.cluster import connect
+
+        if self._client is None:
+            gpus, shared = (
+                [] if ":" in self.params.device else self.gpus,
+                Path(jobs[0][1].path.parent),
+            )
+            self._client = connect(self.params.cluster, self.workers, gpus, shared, self._resources)
+        futures = [
+            self._client.submit(partial(work, *job, self.threads), pure=False) for job in jobs
+        ]
+        try:
+            for future in distributed.as_completed(futures, loop=self._client.loop):
+                yield future.result()
+        except distributed.KilledWorker as error:
+            raise StudyError(_KILLED) from error
+
+    def run(self, jobs: list[Job], what: str) -> None:
         for task, entry in jobs:
             if not task.on_worker:
                 build(task, entry)
-        jobs = [job for job in jobs if job[0].on_worker]
-        if not jobs:
+        if not (jobs := [job for job in jobs if job[0].on_worker]):
             return
-        if self.workers == 1 or len(jobs) == 1:
-            for task, entry in track(jobs, len(jobs), what):
-                work(task, entry, self.threads)
-            return
-        self._pool = self._pool or ProcessPoolExecutor(
-            self.workers, initializer=exit_with, initargs=(os.getpid(),)
-        )
-        futures = [self._pool.submit(work, task, entry, self.threads) for task, entry in jobs]
-        try:
-            for future in track(as_completed(futures), len(futures), what):
-                future.result()
-        except TerminatedWorkerError as error:
-            raise StudyError(
-                "A worker process was killed, most likely for lack of memory. Run the same command "
-                "with fewer workers, such as workers=1; finished folds are kept."
-            ) from error
+        if not self.is_remote and (self.workers == 1 or len(jobs) == 1):
+            run = self._here
+        else:
+            run = (
+                self._on_dask
+                if self.is_remote or self.params.workers or self.gpus
+                else self._in_processes
+            )
+        for _ in track(run(jobs), len(jobs), what):
+            pass
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
-            self._pool = None
+        self._resources.close()
+        self._client = None

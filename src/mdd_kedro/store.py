@@ -99,10 +99,6 @@ class Entry:
         return True
 
 
-def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
 def _seal(path: Path) -> tuple[int, int, int]:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
@@ -121,13 +117,14 @@ def build(task: Task, entry: Entry) -> None:
             return
         workspace.mkdir(exist_ok=True)
         for leftover in workspace.iterdir():
-            if leftover.is_file() and leftover.name != CHECKPOINT:
+            if leftover.is_file() and leftover.suffix != Path(CHECKPOINT).suffix:
                 leftover.unlink()
         with measured() as usage:
             record = task.job(workspace, *task.args)
         for name, array in record.arrays.items():
             np.save(workspace / f"{name}.npy", array, allow_pickle=False)
-        (workspace / CHECKPOINT).unlink(missing_ok=True)
+        for checkpoint in workspace.glob(f"*{Path(CHECKPOINT).suffix}"):
+            checkpoint.unlink()
         sealed = {path.name: _seal(path) for path in workspace.iterdir() if path.is_file()}
         manifest = {"format": FORMAT, "files": sealed, "meta": record.meta | usage}
         (workspace / _MANIFEST).write_text(json.dumps(manifest), "utf-8")

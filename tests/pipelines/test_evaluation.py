@@ -12,8 +12,7 @@ import pytest
 from mlflow import MlflowClient
 from sklearn.metrics import roc_auc_score
 
-from mdd_kedro.model_kinds import MODALITIES
-from tests.helpers import ROOT, Study, write_cohort
+from tests.helpers import MODELS, ROOT, Study, write_cohort
 
 SITES = ["<script>alert(1)</script>", "=1+1", "$x^$"]
 
@@ -81,7 +80,7 @@ def test_mlflow_has_a_parent_per_model_a_child_per_fold_and_no_subject(finished)
     client = MlflowClient()
     runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
     children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
-    assert (len(runs), len(children)) == (4 * len(MODALITIES), 3 * len(MODALITIES))
+    assert (len(runs), len(children)) == (4 * len(MODELS), 3 * len(MODELS))
     assert {run.info.status for run in runs} == {"FINISHED"}
     (run,) = (run for run in children if run.info.run_name == "custom concat fold 2")
     assert run.data.metrics["auc"] == pytest.approx(

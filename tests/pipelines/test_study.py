@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdd_kedro.model_kinds import MODALITIES
-from tests.helpers import KEDRO, ROOT, Study, toy_series, write_cohort
+from tests.helpers import KEDRO, MODELS, ROOT, Study, toy_series, write_cohort
 
 
 def done(output):
@@ -85,7 +84,7 @@ def test_test_subjects_cannot_change_each_others_predictions(tmp_path):
     moved = (study.table("predictions").set_index(before.index.names)["probability"] - before).abs()
 
     changed = moved[0].index.get_level_values("subject_id").isin(table["subject_id"][:5])
-    assert (~changed).sum() == 7 * len(MODALITIES) and moved[0][~changed].max() < 1e-9
+    assert (~changed).sum() == 7 * len(MODELS) and moved[0][~changed].max() < 1e-9
     assert moved[0][changed].groupby("model").max().min() > 1e-6
     assert moved[1].groupby("model").max().min() > 1e-6  # where they train, they do matter
 
@@ -94,6 +93,7 @@ def test_one_modality_runs_the_models_it_allows(small):
     small.run(structural_tables="[]")
     assert set(small.table("predictions")["model"]) == {
         "functional",
+        "ensemble",
         "covariates",
         "linear_functional",
     }

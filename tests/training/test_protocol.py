@@ -6,14 +6,14 @@ import torch
 
 from mdd_kedro.errors import LeakageError, StudyError
 from mdd_kedro.evaluation.metrics import auc
-from mdd_kedro.model_kinds import BASELINES, MODALITIES
+from mdd_kedro.model_kinds import BASELINES
 from mdd_kedro.parameters import HarmonizationParams
 from mdd_kedro.training import baselines, loop, networks, runtime
 from mdd_kedro.training.protocol import make_graphs, run_fold
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized
 from mdd_kedro.training.splits import make_splits
-from tests.helpers import SMALL, toy_sample
+from tests.helpers import MODELS, SMALL, toy_sample
 
 CPU = Runtime("cpu")
 
@@ -26,7 +26,7 @@ def fold():
 
 @pytest.fixture(scope="module")
 def expected(fold):
-    return run_fold(*fold, list(MODALITIES), SMALL)
+    return run_fold(*fold, MODELS, SMALL)
 
 
 def graphs_of(sample, split, modality, rows=None):
@@ -72,7 +72,7 @@ def test_a_large_cohorts_ridge_is_averaged_from_parts(fold, expected, monkeypatc
     assert 0.97 < np.corrcoef(parts, expected["linear_structural"])[0, 1] < 1
 
 
-@pytest.mark.parametrize("model", ["functional", *BASELINES])
+@pytest.mark.parametrize("model", ["functional", "ensemble", *BASELINES])
 def test_scoring_a_training_subject_raises(fold, model):
     sample, split = fold
     with pytest.raises(LeakageError, match=sample.ids[split.validation[0]]):

@@ -15,6 +15,8 @@ _TABLES = ("cohort.csv", "cohort.tsv", "cohort.xlsx", "participants.tsv")
 
 def _dispatch(request: Request) -> Cohort:
     path, inputs = request.path, request.inputs
+    if request.frame is not None:
+        return table_reader.read(request, Path("the DataFrame"), path)
     if path.is_file():
         return table_reader.read(request, path, path.parent)
     if not (inputs.gm or inputs.timeseries):

@@ -127,11 +127,12 @@ def open_image(path: Path) -> Iterator[Image]:
     from isal import igzip, isal_zlib
     from nibabel.spatialimages import HeaderDataError
 
+    corrupt: Any = isal_zlib.error
     opener: Any = igzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as stream:
             yield _describe(stream)
     except EOFError as error:
         raise FlawedScan("cut-off file", "cut-off file: it ends before its last voxel") from error
-    except (OSError, isal_zlib.IsalError, HeaderDataError) as error:
+    except (OSError, corrupt, HeaderDataError) as error:
         raise FlawedScan("unreadable file", f"is unreadable ({error})") from error

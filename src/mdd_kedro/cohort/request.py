@@ -16,8 +16,16 @@ class Request:
     atlases: tuple[str, ...]
     inputs: InputParams
     labelled: bool = True
+    frame: pd.DataFrame | None = None  # a table in memory, whose paths start from ``path``
 
     def table(self, path: Path) -> pd.DataFrame:
+        if self.frame is not None:
+            return (
+                self.frame.map(str, na_action="ignore")
+                .astype(str)
+                .fillna("")
+                .reset_index(drop=True)
+            )
         expected = "a subject ID column. Name that column with inputs.columns.subject_id=<column>"
         return read_table(path, header_test(self.inputs.columns), expected)
 

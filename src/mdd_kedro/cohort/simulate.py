@@ -1,6 +1,7 @@
 """A seeded cohort in REST-meta-MDD's layout, with known age, sex, site and patient effects."""
 
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -61,14 +62,14 @@ class _Simulator:
             [c.start + nodes[nodes < c.stop - c.start] for c in COLUMNS.values()]
         )
 
-    def _confounds(self, subject: pd.Series, patterns: Array) -> Array:
+    def _confounds(self, subject: dict[Any, Any], patterns: Array) -> Array:
         age, sex = (subject["Age"] - 40) / 25, subject["Sex"] - 1.5
         site = self.params.site_effect * patterns[2 + subject["site"]]
         return np.asarray(
             (age + 0.5 * age**2) * (0.3 * patterns[0] - 0.5) + 0.4 * sex * patterns[1] + 0.6 * site
         )
 
-    def grey_matter(self, subject: pd.Series, rng: np.random.Generator) -> bytes:
+    def grey_matter(self, subject: dict[Any, Any], rng: np.random.Generator) -> bytes:
         severity = subject["label"] + 0.5 * rng.standard_normal()
         field = self.site_noise[subject["site"]] * rng.standard_normal(_COARSE.size)
         field += self._confounds(subject, self.gm_patterns)
@@ -78,6 +79,7 @@ class _Simulator:
             * severity
             * self.spheres[PLANTED["structural"]].max(0)
         )
+        field += 1.5 * subject["coupled"] @ self.spheres
         x, y, z = self.upsample
         volume = (1000 + 1000 * _GM_NOISE * field).astype(np.float32).reshape(_COARSE.shape[::-1])
         volume = np.tensordot(z, y @ (volume.clip(0) @ x.T), 1)
@@ -86,10 +88,13 @@ class _Simulator:
         image.header.set_slope_inter(0.001, 0)
         return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
 
-    def signals(self, subject: pd.Series, rng: np.random.Generator) -> Array:
+    def signals(self, subject: dict[Any, Any], rng: np.random.Generator) -> Array:
         severity = max(0, 0.5 + subject["label"] + 0.5 * rng.standard_normal())
         loadings = self.loadings + 0.15 * rng.standard_normal(self.loadings.shape)
         loadings += 0.15 * self._confounds(subject, self.loading_patterns)
+        loadings[:, COLUMNS["dose"]] *= np.exp(
+            0.3 * (2 * subject["label"] - 1) * subject["coupled"]
+        )
         signals = rng.standard_normal((_TIME_POINTS, _WIDTH), np.float32)
         signals *= self.site_noise[subject["site"]]
         signals += rng.standard_normal((_TIME_POINTS, _NETWORKS)) @ loadings
@@ -126,7 +131,12 @@ def simulate(folder: Path, params: SimulationParams) -> None:
     _write_workbook(table, workbook, np.random.default_rng([params.seed, 2]))
 
     def write(row: int) -> None:
-        subject, rng = table.iloc[row], np.random.default_rng([params.seed, 3, row])
+        subject, rng = table.iloc[row].to_dict(), np.random.default_rng([params.seed, 3, row])
+        # A random trait per region adds grey matter. It strengthens the region's connections in
+        # patients and weakens them in controls, so neither modality alone tells the two apart.
+        subject["coupled"] = params.coupling_effect * np.random.default_rng(
+            [params.seed, 4, row]
+        ).standard_normal(160)
         name = subject["ID"]
         (maps / f"{name}.nii.gz").write_bytes(simulator.grey_matter(subject, rng))
         savemat(signals / f"ROISignals_{name}.mat", {"ROISignals": simulator.signals(subject, rng)})

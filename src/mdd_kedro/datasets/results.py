@@ -4,7 +4,6 @@ import base64
 import json
 import logging
 import shutil
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from kedro.io import AbstractDataset
 from kedro_datasets._typing import ImagePreview, TablePreview
 
 from mdd_kedro.datasets.table import TableDataset
-from mdd_kedro.files import write_atomically
+from mdd_kedro.files import timestamp, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +72,10 @@ class AtlasTables(_PerAtlas):
 
 
 class AtlasFile(_PerAtlas):
-    """Saves a copy of a file, and loads as its path."""
+    """Saves text or a copy of a file, and loads as its path."""
 
-    def _write(self, path: Path, content: Path) -> None:
-        write_atomically(path, content.read_bytes())
+    def _write(self, path: Path, content: Path | str) -> None:
+        write_atomically(path, content if isinstance(content, str) else content.read_bytes())
 
 
 class AtlasFigure(AtlasFile):
@@ -97,8 +96,16 @@ class RunRecords(_PerAtlas):
     """``run.json``, which says what made the folder's results.
 
     Saving a record with another fingerprint first moves the earlier results into ``history/``, so
-    results of different settings never mix and none is lost.
+    results of different settings never mix and none is lost. ``new_run.json`` does the same for
+    the files of ``predict``, whose names all start with ``new_``.
     """
+
+    @property
+    def _prefix(self) -> str:
+        return self._name.removesuffix("run.json")
+
+    def _owns(self, name: str) -> bool:
+        return name != HISTORY and name[0] != "." and name.startswith("new_") == bool(self._prefix)
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
@@ -111,27 +118,24 @@ class RunRecords(_PerAtlas):
         earlier, folder = self._read(path), path.parent
         if earlier.get("fingerprint") != content["fingerprint"]:
             self._archive(
-                folder, f"{earlier.get('started', _now())}_{earlier.get('fingerprint', '')[:8]}"
+                folder,
+                f"{earlier.get('started', timestamp())}_{earlier.get('fingerprint', '')[:8]}",
             )
-            write_atomically(path, json.dumps(content | {"started": _now()}, indent=2))
+            write_atomically(path, json.dumps(content | {"started": timestamp()}, indent=2))
         if content["simulated"]:
             write_atomically(
-                folder / "SIMULATED.txt", "Every result in this folder comes from simulated data.\n"
+                folder / f"{self._prefix}SIMULATED.txt", "These results come from simulated data.\n"
             )
 
     def _archive(self, folder: Path, name: str) -> None:
         """The record moves last: after a crash half-way, the next run finishes the same move."""
-        items = [p for p in folder.glob("*") if p.name != HISTORY and not p.name.startswith(".")]
+        items = [p for p in folder.glob("*") if self._owns(p.name)]
         target = folder / HISTORY / name
         for item in sorted(items, key=lambda item: item.name == self._name):
             target.mkdir(parents=True, exist_ok=True)
             shutil.move(item, target / item.name)
         if items:
             log.info("The settings or data have changed. Earlier results are now in %s", target)
-
-
-def _now() -> str:
-    return datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
 
 
 class StudyTables(AbstractDataset[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]):

@@ -18,8 +18,11 @@ _TEXT = [
     "file",
     "atlas",
     "settings",
-    "folds",
     "region",
+    "region_1",
+    "region_2",
+    "query_region",
+    "key_region",
 ]
 
 

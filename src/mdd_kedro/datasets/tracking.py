@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,7 @@ class Run:
     curves: dict[str, list[float]] = field(default_factory=dict)
     children: list["Run"] = field(default_factory=list)
     artifacts: dict[str, str] = field(default_factory=dict)
+    bundle: Path | None = None
 
 
 class MlflowRuns(AbstractDataset[list[Run], list[str]]):
@@ -120,9 +122,19 @@ class MlflowRuns(AbstractDataset[list[Run], list[str]]):
 
 def _delete(client: Any, run: Any) -> None:
     parent = f"tags.`mlflow.parentRunId` = '{run.info.run_id}'"
-    for one in [*client.search_runs([run.info.experiment_id], parent), run]:
-        client.set_terminated(one.info.run_id, "KILLED")
-        client.delete_run(one.info.run_id)
+    for child in client.search_runs([run.info.experiment_id], parent):
+        _delete(client, child)
+    client.delete_run(run.info.run_id)
+
+
+def _log_bundle(client: Any, run_id: str, folder: Path) -> None:
+    """The model is then at ``runs:/<run ID>/model``."""
+    from mlflow.pyfunc import save_model
+
+    with tempfile.TemporaryDirectory() as scratch:
+        model, loader = f"{scratch}/model", "mdd_kedro.bundle.mlflow_model"
+        save_model(model, loader_module=loader, data_path=str(folder), pip_requirements=[])
+        client.log_artifacts(run_id, model, "model")
 
 
 def _create(client: Any, experiment: str, run: Run, tags: dict[str, str]) -> Any:
@@ -146,6 +158,8 @@ def _create(client: Any, experiment: str, run: Run, tags: dict[str, str]) -> Any
     )
     for name, text in run.artifacts.items():
         client.log_text(run_id, text, name)
+    if run.bundle:
+        _log_bundle(client, run_id, run.bundle)
     for child in run.children:
         _create(client, experiment, child, {"mlflow.parentRunId": run_id})
     client.set_terminated(run_id)

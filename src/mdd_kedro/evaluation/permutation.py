@@ -9,7 +9,6 @@ import pandas as pd
 from mdd_kedro.arrays import Array
 from mdd_kedro.evaluation.metrics import auc
 from mdd_kedro.parameters import Parameters
-from mdd_kedro.training.protocol import run_fold
 from mdd_kedro.training.sample import Sample
 from mdd_kedro.training.splits import make_splits, unit_members
 
@@ -29,6 +28,8 @@ def shuffled_aucs(
     sample: Sample, models: list[str], params: Parameters, permutation: int
 ) -> dict[str, float]:
     """Return each model's mean AUC over the folds of one permutation."""
+    from mdd_kedro.training.protocol import run_fold
+
     rng = np.random.default_rng([params.seed, 1 << 20, permutation])
     sample, aucs = replace(sample, subjects=shuffle_labels(sample.subjects, rng)), defaultdict(list)
     for split in make_splits(sample.subjects, params.cv, params.seed):

@@ -42,6 +42,7 @@ def _age_bands(age: "pd.Series[float]") -> "pd.Series[str]":
 
 def _groups(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Clinical groups hold patients only, so each is set against all controls."""
+    yield "all", "all", table
     factors = {"site": table["site"], "sex": table["sex"], "age": _age_bands(table["age"])}
     for factor, levels in factors.items():
         for level, part in table.groupby(levels, observed=True):

@@ -85,6 +85,10 @@ class MapReader:
             operators.append(pooling[:, voxels] @ trilinear(GRID.millimetres(voxels), grid))
         return operators
 
+    def prepare(self) -> None:
+        """Do now what the first map on the usual grid would have to wait for."""
+        self._operators(GRID)
+
     def _check(self, preview: Array) -> None:
         low, high = preview.min(), preview.max()
         if low < -0.5 or high > _LARGEST_DENSITY:

@@ -77,6 +77,14 @@ class Attention(nn.Module):
         for layer in (self.query, self.key, self.value, self.out):
             nn.init.zeros_(layer.bias)
 
+    def weights(self, tokens: Tensor, context: Tensor) -> Tensor:
+        """Return ``[batch, queries, keys]``, averaged over heads."""
+        q, k = (
+            x.unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for x in (self.query(tokens), self.key(context))
+        )
+        return torch.softmax(q @ k.mT / math.sqrt(q.shape[3]), 3).mean(1)
+
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
         q, k, v = self.query(tokens), self.key(context), self.value(context)
         out: Tensor = self.out(attend(q, k, v, self.heads, self.dropout * self.training))

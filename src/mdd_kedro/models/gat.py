@@ -17,6 +17,7 @@ class Graph(NamedTuple):
     nodes: Tensor  # [batch, regions, features]
     neighbours: Tensor  # [batch, regions, k]
     weights: Tensor  # [batch, regions, k]
+    mask: Tensor | None = None  # [batch, regions, regions] factors on messages, for explanations
 
     def adjacency(self) -> Tensor:
         """Return the ``[batch, regions, regions]`` mask of edges."""
@@ -97,7 +98,8 @@ class GATEncoder(nn.Module):
         values = projected.unflatten(2, (self.heads, -1)).permute(2, 0, 1, 3).contiguous()
         with torch.autocast(values.device.type, enabled=False):
             halves = torch.stack([self.a_target, self.a_source], 1) @ values.flatten(1, 2).mT
-            aggregate = self.over_edges if values.device.type == "cpu" else self.over_pairs
+            sparse = values.device.type == "cpu" and graph.mask is None
+            aggregate = self.over_edges if sparse else self.over_pairs
             out = aggregate(graph, values, *halves.unbind(1))
         return F.elu(out.permute(1, 2, 0, 3).flatten(2))
 
@@ -111,7 +113,8 @@ class GATEncoder(nn.Module):
         if self.a_edge is not None:
             scores = scores + self.a_edge[:, None, None, None] * graph.weight_matrix()
         scores = F.leaky_relu(scores, _NEGATIVE_SLOPE).masked_fill(~graph.adjacency(), -torch.inf)
-        return scores.softmax(3) @ values
+        attention = scores.softmax(3)
+        return (attention if graph.mask is None else attention * graph.mask) @ values
 
     def over_edges(self, graph: Graph, values: Tensor, target: Tensor, source: Tensor) -> Tensor:
         """Score only the edges, a tenth of the pairs, which is what a CPU prefers."""

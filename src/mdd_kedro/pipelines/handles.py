@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from mdd_kedro.arrays import Rows
+from mdd_kedro.arrays import Array, Rows, prefixed
 from mdd_kedro.features.connectivity import Series
 from mdd_kedro.features.layout import Layout
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.model_kinds import BASELINES, MODALITIES
+from mdd_kedro.model_kinds import MODALITIES, NETWORKS
 from mdd_kedro.parameters import HarmonizationParams, Parameters
 from mdd_kedro.store import CHECKPOINT, Entry
-from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
 from mdd_kedro.training.splits import Split
+
+if TYPE_CHECKING:
+    from mdd_kedro.training.predictor import Predictor
+    from mdd_kedro.training.runtime import Runtime
 
 Entries = dict[str, Entry]
 Tables = dict[str, pd.DataFrame]
@@ -61,6 +65,10 @@ class AtlasData:
     @cached_property
     def key(self) -> str:
         return fingerprint(self.keys, self.subjects.drop(columns="row"))
+
+    @property
+    def has_maps(self) -> bool:
+        return self.structure is not None and self.structure.meta["source"] == "grey matter"
 
     def open(self) -> Sample:
         rows, structure, layout, edges, series = (
@@ -128,7 +136,16 @@ class Plan:
     def protocol_key(self, atlas: str) -> str:
         """Identify everything that a refit from the features up depends on."""
         settings = self.params.model_dump(
-            include={"seed", "precision", "cv", "harmonization", "graph", "vit", "fusion"}
+            include={
+                "seed",
+                "precision",
+                "cv",
+                "harmonization",
+                "graph",
+                "vit",
+                "fusion",
+                "ensemble",
+            }
         )
         return fingerprint(
             self.data[atlas].key,
@@ -137,8 +154,34 @@ class Plan:
         )
 
     def needs_graphs(self, modality: str) -> bool:
-        return any(modality in MODALITIES[model] for model in self.models if model not in BASELINES)
+        return any(modality in MODALITIES[model] for model in self.models if model in NETWORKS)
 
 
-def runtime_in(workspace: Path, params: Parameters) -> Runtime:
+@dataclass(frozen=True)
+class StoredModels:
+    """The results that make up one fold's fitted models, by the prefix a ``Predictor`` expects."""
+
+    models: list[str]
+    parts: dict[str, tuple[Entry, str]]
+
+    @classmethod
+    def of(
+        cls, fold: Fold, models: list[str], harmonizers: Entries, vits: Entries, fitted: Entries
+    ) -> "StoredModels":
+        parts = {f"harmonizer.{m}.": (harmonizers[fold.partition(m)], "") for m in fold.data.keys}
+        parts |= {f"{model}.": (fitted[fold.partition(model)], "model.") for model in models}
+        return cls(models, parts | ({"vit.": (vits[fold.name], "model.")} if vits else {}))
+
+    def open(self, sample: Sample, params: Parameters) -> "Predictor":
+        from mdd_kedro.training.predictor import Predictor
+
+        arrays: dict[str, Array] = {}
+        for prefix, (entry, stored_as) in self.parts.items():
+            arrays |= prefixed(prefix, entry.arrays(stored_as))
+        return Predictor(arrays, self.models, sample.layout, params)
+
+
+def runtime_in(workspace: Path, params: Parameters) -> "Runtime":
+    from mdd_kedro.training.runtime import Runtime
+
     return Runtime(params.device, params.precision, workspace / CHECKPOINT)

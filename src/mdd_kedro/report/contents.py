@@ -34,8 +34,9 @@ _PATHS = {
     "atlas_names",
     "inputs.phenotypes",
     "exclude.keep",
+    "bundle",
 }
-_NOT_METHOD = {"data_dir", "workers", "threads"}
+_NOT_METHOD = {"data_dir", "workers", "threads", "cluster", "explain"}
 
 
 def cohort_flow(results: Results) -> Rows:

@@ -47,10 +47,13 @@ def overview(results: Results) -> Figure:
 
 
 def roc(results: Results) -> Figure:
+    return roc_and_calibration(results.first_repeat, results.tables["calibration"], results.lead)
+
+
+def roc_and_calibration(predictions: pd.DataFrame, bins: pd.DataFrame, lead: str) -> Figure:
     figure, (curves, calibration) = canvas(3.7, 2)
-    bins = results.tables["calibration"]
-    for model, part in results.first_repeat.groupby("model", sort=False):
-        look = {"color": COLOURS[str(model)], "linewidth": 2.2 if model == results.lead else 1.1}
+    for model, part in predictions.groupby("model", sort=False):
+        look = {"color": COLOURS[str(model)], "linewidth": 2.2 if model == lead else 1.1}
         curves.plot(
             *roc_curve(part["label"], part["probability"])[:2],
             label=MODEL_NAMES[str(model)],
@@ -60,7 +63,7 @@ def roc(results: Results) -> Figure:
         calibration.plot(own["predicted"], own["observed"], marker="o", markersize=3, **look)
     for axes in (curves, calibration):
         axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=1)
-    curves.set(title="ROC, folds pooled", xlabel="1 - specificity", ylabel="Sensitivity")
+    curves.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
     calibration.set(
         title="Calibration", xlabel="Predicted probability", ylabel="Share who are patients"
     )
@@ -144,7 +147,7 @@ def site_recognition(results: Results) -> Figure | None:
 def subgroups(results: Results) -> Figure:
     table = results.tables["subgroups"]
     table = table[table["model"] == results.lead].assign(n=lambda t: t["patients"] + t["controls"])
-    sites, others = table[table["factor"] == "site"], table[table["factor"] != "site"]
+    sites, others = table[table["factor"] == "site"], table[~table["factor"].isin(["site", "all"])]
     figure, panels = canvas(1.0 + 0.22 * max(len(sites), len(others)), 2, sharex=True)
     for axes, part, title in zip(panels, (sites, others), ("site", "subgroup"), strict=True):
         for y, (area, low, high) in enumerate(part[["auc", "auc_low", "auc_high"]].to_numpy()):

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mdd_kedro.atlases.catalogue import TITLES
 from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.report import contents, style
+from mdd_kedro.report.brains import explanation_figures
 from mdd_kedro.report.figures import CHARTS
 from mdd_kedro.report.overlay import overlay
 from mdd_kedro.report.results import MODEL_NAMES, Results
@@ -49,6 +50,7 @@ def _images(results: Results, folder: Path) -> dict[str, str]:
             "ignore", "Glyph .* missing"
         )  # a site named in another script; the tables show it
         figures = {chart.__name__: chart(results) for chart in CHARTS}
+        figures |= explanation_figures(results.tables)
         if results.mean_map is not None:
             figures["overlay"] = overlay(results.mean_map, results.atlas)
         return {
@@ -62,7 +64,7 @@ def _context(results: Results) -> dict[str, Any]:
     tables = {
         name: table.to_dict("records")
         for name, table in results.tables.items()
-        if name not in ("checkup", "all_predictions")
+        if name not in ("checkup", "all_predictions", "cross_attention_weights")
     }
     chosen = Counter(fit["chosen"]["features"] for fit in results.fits.get("linear_functional", []))
     return {

@@ -16,6 +16,8 @@ MODEL_NAMES = {
     "concat": "Concatenation",
     "structural": "Structural GAT",
     "functional": "Functional GAT",
+    "ensemble": "Ensemble",
+    "multi_atlas_ensemble": "Ensemble of atlases",
     "covariates": "Covariates only",
     "linear_structural": "Linear, structural",
     "linear_functional": "Linear, functional",

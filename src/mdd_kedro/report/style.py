@@ -13,6 +13,8 @@ COLOURS = {  # after Okabe and Ito, which stay distinct under colour blindness
     "concat": "#56b4e9",
     "structural": "#009e73",
     "functional": "#cc79a7",
+    "ensemble": "#1c2530",
+    "multi_atlas_ensemble": "#5b3a94",
     "covariates": "#7b848f",
     "linear_structural": "#e69f00",
     "linear_functional": "#d55e00",

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mdd_kedro.arrays import Array, spans
+from mdd_kedro.arrays import Array, prefixed, row_blocks
 from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
 from mdd_kedro.guard import require_unseen
 from mdd_kedro.model_kinds import MODALITIES
@@ -24,8 +24,6 @@ from mdd_kedro.training.splits import Split
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters import FusionParams, VitParams
-
-_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -56,18 +54,22 @@ class Fitted:
     curves: dict[str, Any]
     trained_on: Array
 
-    def weights(self) -> dict[str, Array]:
-        return {name: value.cpu().numpy() for name, value in self.network.state_dict().items()}
+    def to_arrays(self) -> dict[str, Array]:
+        return prefixed("weights.", weights_of(self.network)) | {"trained_on": self.trained_on}
 
     def score(self, sample: Sample, test: Array, runtime: Runtime) -> Array:
         """Return the probabilities of test subjects; raise if one of them was trained on."""
         require_unseen(type(self.network).__name__, self.trained_on, sample.ids[test])
-        return probabilities(self.network, self.inputs, test, runtime)
+        return probabilities(self.network, self.inputs, test, runtime) if len(test) else np.empty(0)
+
+
+def weights_of(network: nn.Module) -> dict[str, Array]:
+    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Array], runtime: Runtime) -> None:
     network.load_state_dict({name: torch.tensor(weights[name]) for name in network.state_dict()})
-    network.to(runtime.device).eval()
+    network.to(runtime.device).eval().requires_grad_(False)
 
 
 def train_vit(structure: Harmonized, split: Split, params: VitParams, runtime: Runtime) -> Fitted:
@@ -96,14 +98,13 @@ def embed_regions(
     def inputs(rows: Tensor) -> list[Tensor]:
         return [torch.from_numpy(structure.standardised(rows.cpu().numpy())).to(runtime.device)]
 
-    for block in spans(subjects, _BLOCK):
-        rows = np.arange(block.start, block.stop)
-        out[block] = evaluate(vit.embed, inputs, rows, runtime).cpu().numpy()
+    for rows in row_blocks(subjects):
+        out[rows] = evaluate(vit.embed, inputs, rows, runtime).cpu().numpy()
     return out
 
 
-def _connect(similarity: Callable[[Array], Array], subjects: int, k: int) -> tuple[Array, Array]:
-    blocks = (np.arange(block.start, block.stop) for block in spans(subjects, _BLOCK))
+def connect(similarity: Callable[[Array], Array], subjects: int, k: int) -> tuple[Array, Array]:
+    blocks = row_blocks(subjects)
     neighbours, weights = zip(
         *(nearest_neighbours(similarity(rows), k) for rows in blocks), strict=True
     )
@@ -113,13 +114,13 @@ def _connect(similarity: Callable[[Array], Array], subjects: int, k: int) -> tup
 def structural_graphs(embeddings: Array, trained_on: Array, k: int) -> Graphs:
     """Algorithm 1."""
     nodes = np.asarray(embeddings).__getitem__
-    edges = _connect(lambda rows: cosine_similarity(nodes(rows)), len(embeddings), k)
+    edges = connect(lambda rows: cosine_similarity(nodes(rows)), len(embeddings), k)
     return Graphs(nodes, *edges, trained_on)
 
 
 def functional_graphs(function: Harmonized, k: int) -> Graphs:
     """Algorithm 2, on harmonised connectivity."""
-    edges = _connect(function.matrices, len(function.sample), k)
+    edges = connect(function.matrices, len(function.sample), k)
     return Graphs(function.nodes, *edges, function.harmonizer.trained_on)
 
 

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.model_kinds import MODALITIES, NETWORKS
+from mdd_kedro.errors import StudyError
+from mdd_kedro.model_kinds import BASELINES, MODALITIES, NETWORKS
 from mdd_kedro.models.vit import RegionViT
 from mdd_kedro.training import networks
 from mdd_kedro.training.baselines import fit_baseline
+from mdd_kedro.training.ensemble import fit_ensemble, stacked
 from mdd_kedro.training.networks import Graphs
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
@@ -45,11 +47,18 @@ def run_fold(
                     graphs[modality] = make_graphs(values, split, params, runtime)
             fitted = networks.train_classifier(model, graphs, sample, split, params.fusion, runtime)
             results[model] = fitted.score(sample, split.test, runtime)
+        elif model == "ensemble":
+            ensemble = fit_ensemble(sample, split, params, runtime).ensemble
+            results[model] = stacked(
+                ensemble.test_scores(sample, split.test, runtime), ensemble.stack
+            )
         elif model == "covariates":
             from mdd_kedro.training.covariates import CovariateModel
 
             results[model] = CovariateModel.fit(sample, split.known).score(sample, split.test)
-        else:
+        elif model in BASELINES:
             fit = fit_baseline(model, sample, split.known, params.harmonization)
             results[model] = fit.model.score(sample, split.test)
+        else:
+            raise StudyError(f"{model} cannot be fitted on one atlas's sample.")
     return results

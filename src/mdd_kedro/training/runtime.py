@@ -1,7 +1,8 @@
 """Where and how precisely a network runs, and how its inputs get there."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,6 +34,16 @@ class Runtime:
                 "Use device=auto, or install a CUDA build of PyTorch."
             )
         return device
+
+    def for_part(self, name: str) -> "Runtime":
+        """The runtime of one among several fits, with a checkpoint of its own."""
+        return replace(self, checkpoint=self.checkpoint and self.checkpoint.with_stem(name))
+
+    def visible_gpus(self) -> list[str]:
+        """The GPUs in use, as ``CUDA_VISIBLE_DEVICES`` names them."""
+        count = torch.cuda.device_count() if self.device.type == "cuda" else 0
+        named = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return (named.split(",") if named else list(map(str, range(count))))[:count]
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")

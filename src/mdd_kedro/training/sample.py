@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -49,6 +49,13 @@ class Sample:
         present = {"structural": self.structure, "functional": self.edges}
         return [name for name, values in present.items() if values is not None]
 
+    def select(self, rows: Array) -> Sample:
+        structure, edges, series = (
+            None if x is None else x.select(rows) for x in (self.structure, self.edges, self.series)
+        )
+        parts: dict[str, Any] = {"structure": structure, "edges": edges, "series": series}
+        return replace(self, subjects=self.subjects.iloc[rows].reset_index(drop=True), **parts)
+
     def values(self, modality: str) -> Rows:
         values = self.structure if modality == "structural" else self.edges
         if values is None:
@@ -75,7 +82,8 @@ class Harmonized:
     modality: str
     harmonizer: Harmonizer
     params: HarmonizationParams
-    level: Array  # the mean and SD of all training values together
+    mean: Array  # of each feature that ``read`` gives, over the training rows
+    spread: Array  # what the networks' inputs are divided by
 
     @classmethod
     def fit(
@@ -83,40 +91,50 @@ class Harmonized:
     ) -> Harmonized:
         raw = _raw(sample, modality, rows, params)
         harmonizer = Harmonizer.fit(raw, sample.covariates[rows], params)
-        mean, sd = harmonizer.combat.mean, harmonizer.combat.sd
-        level = np.array([mean.mean(), np.sqrt(mean.var() + np.square(sd).mean())])
-        fitted = cls(sample, modality, harmonizer, params, level)
+        fitted = cls(
+            sample, modality, harmonizer, params, harmonizer.combat.mean, harmonizer.combat.sd
+        )
+        if modality == "structural":
+            return replace(fitted, spread=structural_spread(sample, harmonizer))
+        mean, sd = fitted.mean, fitted.spread
         if _on_series(modality, params):
             edges = fitted.read(rows)
-            return replace(fitted, level=np.array([edges.mean(), edges.std()]))
-        return fitted
+            mean, sd = edges.mean(0), edges.std(0)
+        return replace(
+            fitted, mean=mean, spread=np.sqrt(mean.var() + np.square(sd).mean(keepdims=True))
+        )
 
     def to_arrays(self) -> dict[str, Array]:
-        return self.harmonizer.to_arrays() | {"level": self.level}
+        return self.harmonizer.to_arrays() | {"mean": self.mean, "spread": self.spread}
 
     @classmethod
     def from_arrays(
         cls, arrays: dict[str, Array], sample: Sample, modality: str, params: HarmonizationParams
     ) -> Harmonized:
-        return cls(sample, modality, Harmonizer.from_arrays(arrays), params, arrays["level"])
+        return cls(
+            sample,
+            modality,
+            Harmonizer.from_arrays(arrays),
+            params,
+            arrays["mean"],
+            arrays["spread"],
+        )
+
+    def raw(self, rows: Array) -> Array | Rows:
+        return _raw(self.sample, self.modality, rows, self.params)
 
     def read(self, rows: Array) -> Array:
         """Return harmonised structural features, or Fisher-z edges."""
-        raw = _raw(self.sample, self.modality, rows, self.params)
-        values = self.harmonizer.transform(raw, self.sample.covariates[rows])
+        values = self.harmonizer.transform(self.raw(rows), self.sample.covariates[rows])
         if not _on_series(self.modality, self.params):
             return values
         regions = count_regions(self.sample.values("functional").n_features)
         return np.stack([fisher_z(row.reshape(-1, regions)) for row in values])
 
-    @cached_property
-    def spread(self) -> Array:
-        return structural_spread(self.sample, self.harmonizer)
-
     def standardised(self, rows: Array) -> Array:
         """Structural features as the ViT takes them: centred and scaled by the training rows."""
         values = self.read(rows)
-        values -= self.harmonizer.combat.mean
+        values -= self.mean
         values /= self.spread
         return values
 
@@ -125,9 +143,14 @@ class Harmonized:
 
     def nodes(self, rows: Array) -> Array:
         """Functional node features: the rows of the Fisher-z matrix, all on one standard scale."""
-        matrices = self.matrices(rows)
-        matrices -= self.level[0]
-        matrices /= max(self.level[1], 1e-6)
+        return self._on_scale(self.matrices(rows))
+
+    def mean_nodes(self) -> Array:
+        return self._on_scale(to_matrices(self.mean[None]))
+
+    def _on_scale(self, matrices: Array) -> Array:
+        matrices -= self.mean.mean()
+        matrices /= self.spread
         return matrices
 
 

@@ -30,7 +30,9 @@ def _model(plan: Plan) -> str:
 def _run(
     _: Path, data: AtlasData, model: str, params: Parameters, labels: str, fit: tuple[str, int]
 ) -> Record:
-    rows = audit.Audit(data.open(), model, params, labels == "shuffled").run(*fit)
+    from mdd_kedro.evaluation.shortcuts import Audit
+
+    rows = Audit(data.open(), model, params, labels == "shuffled").run(*fit)
     return Record(meta={"rows": [row | {"labels": labels} for row in rows]})
 
 

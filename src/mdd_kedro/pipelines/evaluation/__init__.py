@@ -17,6 +17,10 @@ _IN_REPORT = [
     "atlas_comparison",
     "atlas_tests",
     "audit",
+    "region_importance",
+    "connection_importance",
+    "modality_importance",
+    "cross_attention_weights",
 ]
 
 

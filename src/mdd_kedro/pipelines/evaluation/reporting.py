@@ -30,7 +30,6 @@ def render_reports(
     **tables: Tables,
 ) -> dict[str, Task]:
     tasks, structure = {}, region_features.get("all")
-    has_maps = structure is not None and structure.meta["source"] == "grey matter"
     for atlas, data in plan.data.items():
         own = {name: by_atlas[atlas] for name, by_atlas in tables.items() if atlas in by_atlas}
         folds = [fold for fold in plan.folds if fold.data is data]
@@ -48,7 +47,7 @@ def render_reports(
             models=plan.models,
             structure=structure.meta["source"] if structure else None,
             functional_regions=data.series.meta["kinds"][atlas] if data.series else None,
-            mean_map=structure["mean"] if structure and has_maps else None,
+            mean_map=structure["mean"] if structure and data.has_maps else None,
             fits={name: [entry.meta for entry in entries] for name, entries in fits.items()},
             tables=own,
         )
@@ -56,7 +55,7 @@ def render_reports(
             own,
             data.key,
             atlas,
-            plan.params.model_dump(exclude={"workers", "threads"}),
+            plan.params.model_dump(exclude={"workers", "threads", "cluster", "explain"}),
             code("report", "evaluation"),
         )
         tasks[atlas] = Task(key, _render, (results,))

@@ -14,6 +14,7 @@ from mdd_kedro.evaluation.metrics import METRICS, fold_metrics
 from mdd_kedro.evaluation.paper_tables import paper_tables
 from mdd_kedro.evaluation.subgroups import calibration, subgroup_results
 from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.model_kinds import PORTABLE
 from mdd_kedro.parameters import EvaluationParams, Parameters
 from mdd_kedro.pipelines.handles import AtlasData, Entries, Fold, Plan, Tables
 from mdd_kedro.store import Entry, Record, Task
@@ -100,10 +101,11 @@ def _permute(
 
 
 def permute_labels(plan: Plan, params: EvaluationParams) -> dict[str, Task]:
-    models = params.permuted_models or plan.models
-    if absent := set(models) - set(plan.models):
+    possible = [model for model in plan.models if model != "multi_atlas_ensemble"]
+    models = params.permuted_models or possible
+    if absent := set(models) - set(possible):
         raise StudyError(
-            f"evaluation.permuted_models has {absent.pop()}, which is not among models. Add it there."
+            f"evaluation.permuted_models has {absent.pop()}, but only {', '.join(possible)} can be permuted."
         )
     if params.permutations:
         log.info(
@@ -156,7 +158,8 @@ def compare_atlases(plan: Plan, predictions: Tables) -> list[Tables]:
         inference.summarise(part, ratio).assign(atlas=str(atlas))
         for atlas, part in metrics.groupby("atlas", sort=False)
     ]
-    imaging = metrics[metrics["model"] != "covariates"] if len(plan.models) > 1 else metrics
+    own = metrics[metrics["model"].isin(PORTABLE)]  # the other models do not depend on the atlas
+    imaging = own if len(own) else metrics
     tests = [
         inference.compare(part, ratio, "atlas").assign(model=str(model))
         for model, part in imaging.groupby("model", sort=False)

@@ -5,7 +5,6 @@ from mdd_kedro.fingerprint import code, fingerprint
 from mdd_kedro.parameters import GraphParams
 from mdd_kedro.pipelines.handles import Entries, Fold, Plan, stored_series
 from mdd_kedro.store import Entry, Record, Task, allocate
-from mdd_kedro.training import networks
 
 
 def _correlate(workspace: Path, entry: Entry, atlas: str) -> Record:
@@ -27,6 +26,8 @@ def correlate_regions(series: Entries) -> dict[str, Task]:
 
 
 def _connect(_: Path, fold: Fold, harmonizer: Entry, k: int) -> Record:
+    from mdd_kedro.training import networks
+
     graphs = networks.functional_graphs(fold.harmonized("functional", harmonizer), k)
     return Record({"neighbours": graphs.neighbours, "weights": graphs.weights})
 

@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from mdd_kedro.pipelines.fusion import nodes, tracking
+from mdd_kedro.pipelines.fusion import ensembles, nodes, tracking
 
 
 def create_pipeline() -> Pipeline:
@@ -23,7 +23,22 @@ def create_pipeline() -> Pipeline:
                 name="fit_baselines",
             ),
             Node(
-                nodes.gather_models, ["networks", "baselines"], "fold_models", name="gather_models"
+                ensembles.fit_ensembles,
+                ["plan", "params:ensemble"],
+                "ensembles",
+                name="fit_ensembles",
+            ),
+            Node(
+                ensembles.stack_atlases,
+                ["plan", "ensembles"],
+                "atlas_ensembles",
+                name="stack_atlases",
+            ),
+            Node(
+                nodes.gather_models,
+                ["networks", "baselines", "ensembles", "atlas_ensembles"],
+                "fold_models",
+                name="gather_models",
             ),
             Node(
                 nodes.collect_predictions,

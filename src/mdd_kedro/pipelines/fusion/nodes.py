@@ -1,19 +1,19 @@
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from mdd_kedro.arrays import Array
+from mdd_kedro.arrays import prefixed
 from mdd_kedro.fingerprint import code, fingerprint
 from mdd_kedro.model_kinds import BASELINES, MODALITIES, NETWORKS
 from mdd_kedro.parameters import FusionParams, HarmonizationParams, Parameters
 from mdd_kedro.pipelines.handles import TRAINING_CODE, Entries, Fold, Plan, Tables, runtime_in
 from mdd_kedro.pipelines.preprocessing.planning import HARMONIZING_CODE
-from mdd_kedro.store import Entry, Record, Task, prefixed
-from mdd_kedro.training import networks
-from mdd_kedro.training.baselines import fit_baseline
-from mdd_kedro.training.networks import Graphs
+from mdd_kedro.store import Entry, Record, Task
+
+if TYPE_CHECKING:
+    from mdd_kedro.training.networks import Graphs
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,16 @@ class StoredGraphs:
     edges: Entry
     nodes: Entry
 
-    def open(self) -> Graphs:
-        nodes: Callable[[Array], Array]
+    def open(self) -> "Graphs":
+        from mdd_kedro.training.networks import Graphs
+
+        edges = self.edges["neighbours"], self.edges["weights"]
         if self.modality == "structural":
-            nodes = self.nodes["embeddings"].__getitem__
-        else:
-            nodes = self.fold.harmonized(self.modality, self.nodes).nodes
+            return Graphs(
+                self.nodes["embeddings"].__getitem__, *edges, self.nodes["model.trained_on"]
+            )
         return Graphs(
-            nodes, self.edges["neighbours"], self.edges["weights"], self.nodes["trained_on"]
+            self.fold.harmonized(self.modality, self.nodes).nodes, *edges, self.nodes["trained_on"]
         )
 
 
@@ -56,23 +58,20 @@ def gather_graphs(
 def _train(
     workspace: Path, fold: Fold, model: str, stored: list[StoredGraphs], params: Parameters
 ) -> Record:
+    from mdd_kedro.training import networks
+
     sample, runtime = fold.data.open(), runtime_in(workspace, params)
     graphs = {one.modality: one.open() for one in stored}
     fitted = networks.train_classifier(model, graphs, sample, fold.split, params.fusion, runtime)
-    arrays = {
-        "probability": fitted.score(sample, fold.split.test, runtime),
-        "trained_on": fitted.trained_on,
-    }
-    return Record(arrays | prefixed("weights.", fitted.weights()), fitted.curves | runtime.usage())
+    arrays = {"probability": fitted.score(sample, fold.split.test, runtime)}
+    return Record(arrays | prefixed("model.", fitted.to_arrays()), fitted.curves | runtime.usage())
 
 
 def train_networks(
     plan: Plan, graphs: dict[str, StoredGraphs], params: FusionParams
 ) -> dict[str, Task]:
-    version, tasks = (
-        code(*TRAINING_CODE, "models/fusion.py", "models/gat.py", "pipelines/fusion/nodes.py"),
-        {},
-    )
+    version = code(*TRAINING_CODE, "models/fusion.py", "models/gat.py", "pipelines/fusion/nodes.py")
+    tasks = {}
     for model in (model for model in plan.models if model in NETWORKS):
         for fold in plan.folds:
             used = [graphs[fold.partition(modality)] for modality in MODALITIES[model]]
@@ -95,8 +94,11 @@ def _fit_baseline(_: Path, fold: Fold, model: str, params: HarmonizationParams) 
         return Record(
             {"probability": CovariateModel.fit(sample, split.known).score(sample, split.test)}
         )
+    from mdd_kedro.training.baselines import fit_baseline
+
     fit = fit_baseline(model, sample, split.known, params)
-    return Record({"probability": fit.model.score(sample, split.test)}, {"chosen": fit.choices()})
+    arrays = {"probability": fit.model.score(sample, split.test)}
+    return Record(arrays | prefixed("model.", fit.model.to_arrays()), {"chosen": fit.choices()})
 
 
 def fit_baselines(plan: Plan, params: HarmonizationParams) -> dict[str, Task]:
@@ -104,6 +106,8 @@ def fit_baselines(plan: Plan, params: HarmonizationParams) -> dict[str, Task]:
         *HARMONIZING_CODE,
         "training/baselines.py",
         "training/covariates.py",
+        "training/views.py",
+        "pipelines/fusion/nodes.py",
         "models/ridge.py",
         "features/tangent.py",
     )

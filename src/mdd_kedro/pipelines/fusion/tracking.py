@@ -8,7 +8,7 @@ from mdd_kedro.config import flatten
 from mdd_kedro.datasets.tracking import Run
 from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.fingerprint import fingerprint
-from mdd_kedro.model_kinds import MODALITIES, NETWORKS
+from mdd_kedro.model_kinds import ENSEMBLES, MODALITIES, NETWORKS
 from mdd_kedro.parameters import TrackingParams
 from mdd_kedro.pipelines.handles import Entries, Fold, Plan
 
@@ -30,6 +30,8 @@ def _settings(plan: Plan, atlas: str, model: str) -> dict[str, Any]:
         settings |= {"fusion": params.fusion.affecting(model)} | params.model_dump(
             include={"graph", "precision"}
         )
+    if model in ENSEMBLES:
+        settings |= params.model_dump(include={"ensemble", "graph", "precision"})
     if _uses_vit(model):
         settings["vit"] = params.vit.model_dump()
     return flatten(settings)
@@ -58,6 +60,16 @@ def _child(
         curves={
             p + name: meta[name] for p, meta in metas.items() for name in _CURVES if name in meta
         },
+        children=[
+            Run(
+                parent.key,
+                f"{parent.name} fold {split.fold} trial {i}",
+                trial["settings"],
+                parent.tags | {"trial": str(i)},
+                {"inner_loss": trial["inner_loss"]},
+            )
+            for i, trial in enumerate(own.get("trials", []))
+        ],
     )
 
 

@@ -10,7 +10,7 @@ from mdd_kedro.atlases import catalogue
 from mdd_kedro.cohort.records import Cohort
 from mdd_kedro.errors import StudyError
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.model_kinds import MODALITIES
+from mdd_kedro.model_kinds import ENSEMBLES, MODALITIES
 from mdd_kedro.parameters import CvParams, HarmonizationParams, Parameters
 from mdd_kedro.pipelines.handles import AtlasData, Entries, Fold, Plan
 from mdd_kedro.store import Record, Task
@@ -26,14 +26,19 @@ def split_cohort(subjects: pd.DataFrame, cv: CvParams, seed: int) -> pd.DataFram
     return splits.to_table(splits.make_splits(subjects, cv, seed), subjects)
 
 
-def _models(wanted: list[str] | None, modalities: set[str]) -> list[str]:
+def _models(wanted: list[str] | None, modalities: set[str], atlases: int) -> list[str]:
+    if atlases == 1 and "multi_atlas_ensemble" in (wanted or []):
+        raise StudyError("multi_atlas_ensemble needs several atlases, such as atlas=[aal,ck].")
     allowed = [model for model, needs in MODALITIES.items() if modalities.issuperset(needs)]
     if refused := [model for model in wanted or [] if model not in allowed]:
         raise StudyError(
             f"models includes {refused[0]}, but this cohort has only {modalities.pop()} data. "
             f"Choose from {', '.join(allowed)}."
         )
-    return [model for model in allowed if model in (wanted or allowed)]
+    chosen = set(wanted or allowed) - {"multi_atlas_ensemble"}
+    if atlases > 1 and set(ENSEMBLES) & set(wanted or allowed):
+        chosen.add("multi_atlas_ensemble")
+    return [model for model in allowed if model in chosen]
 
 
 def plan_study(
@@ -52,7 +57,7 @@ def plan_study(
         )
         for atlas in catalogue.parse(params.atlas)
     }
-    models = _models(params.models, set(next(iter(data.values())).keys))
+    models = _models(params.models, set(next(iter(data.values())).keys), len(data))
     if params.cv.scheme == "leave_site_out":
         log.info("Each test site is new to its fold's models, so its scans get no site correction.")
     return Plan(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdd_kedro.arrays import prefixed
 from mdd_kedro.atlases import catalogue
 from mdd_kedro.atlases.atlas import Atlas, load_atlas
 from mdd_kedro.atlases.files import locate
@@ -21,7 +22,7 @@ from mdd_kedro.features.voxels import PREVIEW, MapReader
 from mdd_kedro.fingerprint import code, files, fingerprint
 from mdd_kedro.parameters import BoldParams, ExclusionParams, Parameters, SimulationParams
 from mdd_kedro.pipelines.handles import Entries
-from mdd_kedro.store import Record, Task, allocate, prefixed
+from mdd_kedro.store import Record, Task, allocate
 
 _READING_CODE = ("cohort", "atlases", "features", "pipelines/preprocessing/reading.py")
 

@@ -1,14 +1,16 @@
 from pathlib import Path
 
+from mdd_kedro.arrays import prefixed
 from mdd_kedro.fingerprint import code, fingerprint
-from mdd_kedro.models.vit import RegionViT
 from mdd_kedro.parameters import GraphParams, Parameters, VitParams
 from mdd_kedro.pipelines.handles import TRAINING_CODE, Entries, Fold, Plan, runtime_in
-from mdd_kedro.store import Entry, Record, Task, allocate, prefixed
-from mdd_kedro.training import networks
+from mdd_kedro.store import Entry, Record, Task, allocate
 
 
 def _train(workspace: Path, fold: Fold, harmonizer: Entry, params: Parameters) -> Record:
+    from mdd_kedro.models.vit import RegionViT
+    from mdd_kedro.training import networks
+
     structure, runtime = fold.harmonized("structural", harmonizer), runtime_in(workspace, params)
     fitted = networks.train_vit(structure, fold.split, params.vit, runtime)
     assert isinstance(fitted.network, RegionViT) and structure.sample.layout is not None
@@ -17,7 +19,7 @@ def _train(workspace: Path, fold: Fold, harmonizer: Entry, params: Parameters) -
         fitted.network, structure, runtime, allocate(workspace, "embeddings", shape)
     )
     return Record(
-        prefixed("weights.", fitted.weights()) | {"trained_on": fitted.trained_on},
+        prefixed("model.", fitted.to_arrays()),
         fitted.curves | runtime.usage(),
     )
 
@@ -36,7 +38,9 @@ def train_vits(plan: Plan, harmonizers: Entries, params: VitParams) -> dict[str,
 
 
 def _connect(_: Path, vit: Entry, k: int) -> Record:
-    graphs = networks.structural_graphs(vit["embeddings"], vit["trained_on"], k)
+    from mdd_kedro.training import networks
+
+    graphs = networks.structural_graphs(vit["embeddings"], vit["model.trained_on"], k)
     return Record({"neighbours": graphs.neighbours, "weights": graphs.weights})
 
 

@@ -1,0 +1,88 @@
+"""``mdd-kedro``: the project's commands, from any folder."""
+
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mdd_kedro.errors import StudyError
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+@click.group()
+def commands() -> None:
+    """Structural and resting-state MRI against major depression."""
+
+
+def _run_command() -> click.Command:
+    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(CONF / "logging.yml"))
+    from kedro.framework.project import configure_project
+
+    from mdd_kedro.cli import run
+
+    def here(**options: Any) -> None:
+        configure_project("mdd_kedro")
+        if not options["conf_source"]:
+            has_own = Path("conf/base/catalog.yml").exists()
+            options["conf_source"] = str(Path("conf").absolute() if has_own else CONF)
+            options["env"] = options["env"] or (None if has_own else "base")
+        assert run.callback is not None
+        run.callback(**options)
+
+    return click.Command("run", params=run.params, callback=here, help=run.help)
+
+
+@commands.command()
+@click.argument("folder", default="conf", type=click.Path(path_type=Path))
+def config(folder: Path) -> None:
+    """Write the configuration out for editing. `run` uses ./conf if it is there."""
+    if folder.exists():
+        raise click.ClickException(
+            f"{folder} exists already. Name another folder, or move that one."
+        )
+    own = shutil.ignore_patterns("*.yml", "*.yaml")
+    shutil.copytree(
+        CONF, folder, ignore=lambda at, names: own(at, names) if Path(at).name == "local" else []
+    )
+    click.echo(f"Wrote {folder}. Edit {folder / 'base/parameters.yml'}.")
+
+
+@commands.command()
+@click.option("--data-dir", default="data", type=click.Path(exists=True, path_type=Path))
+@click.option("--study", help="Only this study.")
+@click.option(
+    "--free",
+    type=click.Choice(["stale", "all"]),
+    help="Delete what earlier settings left, or everything.",
+)
+def cache(data_dir: Path, study: str | None, free: str | None) -> None:
+    """Show the cache's disk use, or free it. Results and bundles are never touched."""
+    from mdd_kedro import cache as stored
+
+    if free:
+        try:
+            click.echo(f"Freed {stored.free(data_dir, study, free == 'all') / 1e6:,.1f} MB.")
+        except StudyError as error:
+            raise click.ClickException(str(error)) from None
+    sizes: Counter[tuple[str, str, bool]] = Counter()
+    for entry in stored.entries(data_dir, study):
+        sizes[entry.study, entry.stage, entry.in_use] += entry.size
+    click.echo(f"{'study':24} {'stage':24} {'in use, MB':>12} {'stale, MB':>12}")
+    for name, stage in dict.fromkeys(key[:2] for key in sizes):
+        click.echo(
+            f"{name:24} {stage:24} {sizes[name, stage, True] / 1e6:12,.1f} {sizes[name, stage, False] / 1e6:12,.1f}"
+        )
+
+
+def main() -> None:
+    commands.add_command(_run_command())
+    commands(prog_name="mdd-kedro")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Dask clusters: on this machine, at an address, or through SLURM."""
+
+import ipaddress
+import logging
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dask
+from distributed import Client, Nanny, Scheduler, Security, SpecCluster
+
+from mdd_kedro.errors import StudyError
+from mdd_kedro.parameters import ClusterParams
+
+_NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+def _is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _existing(params: ClusterParams) -> Client:
+    address = str(params.address)
+    url = urlsplit(address if "://" in address else f"tcp://{address}")
+    files = (params.tls_ca, params.tls_cert, params.tls_key)
+    if url.scheme != "tls" and not _is_loopback(url.hostname):
+        raise StudyError(
+            f"cluster.address={address} would send patient data unencrypted. Use a tls:// address."
+        )
+    if url.scheme == "tls" and not all(file and Path(file).is_file() for file in files):
+        raise StudyError(
+            "A tls:// address needs the files cluster.tls_ca, cluster.tls_cert and cluster.tls_key."
+        )
+    keys = dict(zip(("tls_ca_file", "tls_client_cert", "tls_client_key"), files, strict=True))
+    try:
+        return Client(
+            address,
+            security=Security(require_encryption=True, **keys) if url.scheme == "tls" else None,
+            timeout=20,
+        )
+    except OSError as error:
+        raise StudyError(
+            f"No Dask scheduler answers at cluster.address={address}. Start it, or check the address."
+        ) from error
+
+
+def local_workers(
+    workers: int, gpus: list[str], options: dict[str, Any]
+) -> dict[int, dict[str, Any]]:
+    """One single-task process each. GPUs are dealt out in turn."""
+    own = {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    envs = [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(workers)]
+    return {
+        i: {"cls": Nanny, "options": options | own | {"env": env}} for i, env in enumerate(envs)
+    }
+
+
+def _local(workers: int, gpus: list[str]) -> SpecCluster:
+    """Even on loopback there is TLS with throwaway keys, or other users of the machine could connect."""
+    security = Security.temporary()
+    options = {"host": "127.0.0.1", "protocol": "tls://", "security": security} | _NO_DASHBOARD
+    scheduler = {"cls": Scheduler, "options": options | {"port": 0}}
+    return SpecCluster(
+        local_workers(workers, gpus, options),
+        scheduler,
+        security=security,
+        silence_logs=logging.ERROR,
+    )
+
+
+def slurm_cluster(params: ClusterParams, keys_folder: str) -> Any:
+    """Workers read their throwaway TLS keys from ``keys_folder``, on shared storage."""
+    from dask_jobqueue.slurm import SLURMCluster
+
+    scheduler = {"host": params.host} | _NO_DASHBOARD
+    job: dict[str, Any] = {"processes": 1, **(params.slurm or {})}
+    listening = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    listening += ["--host", params.host] if _is_loopback(params.host) else []
+    job["worker_extra_args"] = [*job.get("worker_extra_args", []), *listening]
+    try:
+        return SLURMCluster(
+            **job, security=True, shared_temp_directory=keys_folder, scheduler_options=scheduler
+        )
+    except (TypeError, ValueError) as error:
+        raise StudyError(f"cluster.slurm is not accepted by dask-jobqueue: {error}") from error
+
+
+def connect(
+    params: ClusterParams, workers: int, gpus: list[str], shared: Path, resources: ExitStack
+) -> Client:
+    """Return a client. ``resources`` closes it, and any cluster that was started for it."""
+    resources.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
+    if params.address:
+        client = _existing(params)
+    elif params.slurm is not None:
+        keys = resources.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=shared))
+        cluster = resources.enter_context(slurm_cluster(params, keys))
+        cluster.scale(workers)
+        client = Client(cluster)
+    else:
+        client = Client(resources.enter_context(_local(workers, gpus)))
+    resources.callback(client.close)
+    return client

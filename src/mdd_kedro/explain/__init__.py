@@ -1,0 +1,1 @@
+"""Which regions and connections drive a model's predictions."""

@@ -1,0 +1,132 @@
+"""From each subject's attributions to a fold's importance, and from folds to tables."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from mdd_kedro.arrays import Array, row_blocks
+from mdd_kedro.evaluation.inference import corrected_interval
+from mdd_kedro.training.sample import Sample
+
+if TYPE_CHECKING:
+    from mdd_kedro.training.predictor import Predictor
+
+TOP_SHARE = 0.15
+_LISTED_CONNECTIONS = 1000
+_STABLE_CORRELATION = 0.2
+
+Regions = Mapping[str, pd.DataFrame]
+"""For each modality, its nodes' ``region`` names and MNI ``x``, ``y``, ``z``."""
+
+
+def fold_importance(predictor: "Predictor", model: str, test: Sample) -> dict[str, Array]:
+    """Importance is the mean attribution in patients less that in controls; attention is a mean.
+
+    On test subjects, what a model has merely memorised averages out of this difference.
+    """
+    from mdd_kedro.explain.attribution import attribute
+
+    labels = test.labels
+    if len(set(labels)) < 2:
+        return {}
+    contrast = np.where(labels, 1 / labels.sum(), -1 / (1 - labels).sum())
+    total: dict[str, Array] = defaultdict(lambda: np.zeros(()))
+    for rows in row_blocks(len(test), 16):
+        for name, values in attribute(predictor, model, test.select(rows)).items():
+            weights = (
+                np.full(len(rows), 1 / len(test))
+                if name.startswith("attention")
+                else contrast[rows]
+            )
+            total[name] = total[name] + np.tensordot(weights, values, 1)
+    return dict(total)
+
+
+def _over_folds(folds: Array) -> dict[str, Array]:
+    ranks = rankdata(-folds, axis=1)
+    return {
+        "importance": folds.mean(0),
+        "sd": folds.std(0),
+        "rank": rankdata(-folds.mean(0), "ordinal"),
+        "folds_in_top": (ranks <= max(1, TOP_SHARE * folds.shape[1])).mean(0),
+    }
+
+
+def _agreement(folds: Array) -> float:
+    """The mean correlation between two folds' maps."""
+    varying = folds[folds.std(1) > 0]
+    return (
+        float(np.corrcoef(varying)[np.triu_indices(len(varying), 1)].mean())
+        if len(varying) > 1
+        else np.nan
+    )
+
+
+def region_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
+    """``folds`` stacks each fold's ``fold_importance`` of one model."""
+    tables = [
+        nodes.assign(
+            modality=modality,
+            node=np.arange(1, len(nodes) + 1),
+            **_over_folds(folds[f"{modality}.regions"]),
+        )
+        for modality, nodes in regions.items()
+        if f"{modality}.regions" in folds
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def connection_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
+    tables = [pd.DataFrame(columns=["modality", "rank"])]
+    for modality, nodes in regions.items():
+        if f"{modality}.connections" in folds:
+            ends = [
+                nodes.iloc[end].reset_index(drop=True).add_suffix(f"_{i}")
+                for i, end in enumerate(np.triu_indices(len(nodes), 1), 1)
+            ]
+            table = pd.concat(ends, axis=1).assign(
+                modality=modality, **_over_folds(folds[f"{modality}.connections"])
+            )
+            tables.append(table.nsmallest(_LISTED_CONNECTIONS, "rank"))
+    return pd.concat(tables[1:] or tables, ignore_index=True)
+
+
+def modality_table(folds: Mapping[str, Array], regions: Regions, ratio: float) -> pd.DataFrame:
+    """A map is stable if its modality separates the groups and the folds agree on where."""
+    rows = []
+    for modality in (modality for modality in regions if f"{modality}.regions" in folds):
+        maps, connections = folds[f"{modality}.regions"], folds.get(f"{modality}.connections")
+        low, high = corrected_interval(maps.sum(1), ratio)
+        rows.append(
+            {
+                "modality": modality,
+                "separation": maps.sum(1).mean(),
+                "ci_low": low,
+                "ci_high": high,
+                "region_agreement": _agreement(maps),
+                "connection_agreement": np.nan if connections is None else _agreement(connections),
+                "stable": low > 0 and _agreement(maps) >= _STABLE_CORRELATION,
+            }
+        )
+    table = pd.DataFrame(rows)
+    return table.assign(
+        share=table["separation"].clip(lower=0) / table["separation"].clip(lower=0).sum()
+    )
+
+
+def attention_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
+    """Where each modality's nodes look in the other. That is not what the prediction depends on."""
+    tables = []
+    for queries, keys in (("functional", "structural"), ("structural", "functional")):
+        weights = folds[f"attention.{queries}"]
+        pairs = pd.MultiIndex.from_product(
+            [regions[queries]["region"], regions[keys]["region"]],
+            names=["query_region", "key_region"],
+        )
+        values = {"attention": weights.mean(0).ravel(), "sd": weights.std(0).ravel()}
+        tables.append(pairs.to_frame(index=False).assign(queries=queries, **values))
+    return pd.concat(tables, ignore_index=True)

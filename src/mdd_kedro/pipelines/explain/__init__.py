@@ -1,0 +1,43 @@
+"""What drove each fold's models, judged on that fold's test subjects."""
+
+from kedro.pipeline import Node, Pipeline
+
+from mdd_kedro.pipelines.explain import nodes
+
+
+def create_pipeline() -> Pipeline:
+    tables = [
+        "region_importance",
+        "connection_importance",
+        "modality_importance",
+        "cross_attention_weights",
+    ]
+    return Pipeline(
+        [
+            Node(
+                nodes.attribute_folds,
+                ["plan", "harmonizers", "vits", "fold_models", "params:explain"],
+                "attributions",
+                name="attribute_folds",
+            ),
+            Node(
+                nodes.locate_regions,
+                ["candidates", "atlases", "params:atlas_dir"],
+                "located_atlases",
+                name="locate_regions",
+            ),
+            Node(
+                nodes.tabulate_importance,
+                ["plan", "attributions", "located_atlases"],
+                tables,
+                name="tabulate_importance",
+            ),
+            Node(
+                nodes.paint_maps,
+                ["region_importance", "located_atlases"],
+                "painted_maps",
+                name="paint_maps",
+            ),
+            Node(nodes.publish_maps, "painted_maps", "importance_maps", name="publish_maps"),
+        ]
+    )

@@ -1,0 +1,143 @@
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mdd_kedro.atlases import catalogue
+from mdd_kedro.atlases.atlas import Atlas, load_atlas
+from mdd_kedro.atlases.files import locate
+from mdd_kedro.cohort.records import Cohort
+from mdd_kedro.errors import StudyError
+from mdd_kedro.explain import importance
+from mdd_kedro.explain.regions import describe_regions, write_map
+from mdd_kedro.fingerprint import code, fingerprint
+from mdd_kedro.guard import require_unseen
+from mdd_kedro.model_kinds import PORTABLE
+from mdd_kedro.parameters import ExplainParams, Parameters
+from mdd_kedro.pipelines.handles import AtlasData, Entries, Fold, Plan, StoredModels, Tables
+from mdd_kedro.store import Record, Task
+
+log = logging.getLogger(__name__)
+
+
+def _models(plan: Plan, params: ExplainParams) -> list[str]:
+    possible = [model for model in plan.models if model in PORTABLE]
+    chosen = params.models or list(
+        dict.fromkeys(possible[:1] + [m for m in possible if m == "ensemble"])
+    )
+    if not chosen or not set(chosen) <= set(possible):
+        raise StudyError(
+            f"explain.models must be among the study's imaging models: {', '.join(possible)}."
+        )
+    return chosen
+
+
+def _attribute(_: Path, fold: Fold, stored: StoredModels, params: Parameters) -> Record:
+    test = fold.data.open().select(fold.split.test)
+    predictor, (model,) = stored.open(test, params), stored.models
+    for name, trained_on in predictor.arrays.items():
+        if name.endswith("trained_on"):
+            require_unseen(name.split(".")[0], trained_on, test.ids)
+    return Record(importance.fold_importance(predictor, model, test))
+
+
+def attribute_folds(
+    plan: Plan, harmonizers: Entries, vits: Entries, models: Entries, params: ExplainParams
+) -> dict[str, Task]:
+    tasks = {}
+    for model in _models(plan, params):
+        for fold in plan.folds:
+            stored = StoredModels.of(fold, [model], harmonizers, vits, models)
+            key = fingerprint(
+                models[fold.partition(model)].key, code("explain", "training/predictor.py")
+            )
+            tasks[fold.partition(model)] = Task(key, _attribute, (fold, stored, plan.params))
+    return tasks
+
+
+def locate_regions(cohort: Cohort, atlases: Entries, folder: str | None) -> dict[str, Atlas]:
+    """A study of time series needed no volume so far, but coordinates and maps do."""
+    located = {name: Atlas.from_arrays(entry.arrays()) for name, entry in atlases.items()}
+    for name, atlas in located.items():
+        if (
+            not atlas.has_geometry
+            and name in catalogue.FILES
+            and name not in cohort.foreign_atlases
+        ):
+            try:
+                located[name] = load_atlas(
+                    name, locate(name, folder), None, catalogue.N_REGIONS[name]
+                )
+            except StudyError as error:
+                log.warning("Regions of %s get no coordinates or maps. %s", name, error)
+    return located
+
+
+def _regions(data: AtlasData, atlas: Atlas) -> dict[str, pd.DataFrame]:
+    tabulated = data.structure["regions"].tolist() if data.structure and not data.has_maps else None
+    return describe_regions(
+        atlas,
+        data.series.meta["kinds"][data.atlas] if data.series else None,
+        tabulated,
+        data.has_maps,
+    )
+
+
+def tabulate_importance(
+    plan: Plan, attributions: Entries, atlases: dict[str, Atlas]
+) -> list[Tables]:
+    parts: list[dict[str, list[pd.DataFrame]]] = [defaultdict(list) for _ in range(4)]
+    ratio = 1 / (len(plan.splits) / plan.params.cv.repeats - 1)
+    for atlas, data in plan.data.items():
+        regions = _regions(data, atlases[atlas])
+        for model in _models(plan, plan.params.explain):
+            stored = [
+                attributions[Fold(data, split).partition(model)].arrays() for split in plan.splits
+            ]
+            if not (stored := [arrays for arrays in stored if arrays]):
+                raise StudyError(
+                    "No test fold holds both patients and controls, so there is nothing to contrast."
+                )
+            folds = {name: np.stack([arrays[name] for arrays in stored]) for name in stored[0]}
+            tables = [
+                importance.region_table(folds, regions),
+                importance.connection_table(folds, regions),
+                importance.modality_table(folds, regions, ratio),
+            ]
+            tables += (
+                [importance.attention_table(folds, regions)] if model == "cross_attention" else []
+            )
+            for part, table in zip(parts, tables, strict=False):
+                part[atlas].append(table.assign(model=model, data=plan.origin))
+    return [
+        {atlas: pd.concat(tables, ignore_index=True) for atlas, tables in part.items()}
+        for part in parts
+    ]
+
+
+def _paint(workspace: Path, table: pd.DataFrame, atlas: Atlas) -> Record:
+    for (model, modality), part in table.groupby(["model", "modality"]):
+        if part["x"].notna().any():
+            title = f"{part['data'].iloc[0]} data: {modality} importance in {model}"
+            write_map(
+                atlas,
+                part["importance"].to_numpy(),
+                workspace / f"{model}_{modality}.nii.gz",
+                title,
+            )
+    return Record()
+
+
+def paint_maps(tables: Tables, atlases: dict[str, Atlas]) -> dict[str, Task]:
+    return {
+        name: Task(
+            fingerprint(table, code("explain")), _paint, (table, atlases[name]), on_worker=False
+        )
+        for name, table in tables.items()
+    }
+
+
+def publish_maps(painted: Entries) -> dict[str, list[Path]]:
+    return {atlas: sorted(entry.path.glob("*.nii.gz")) for atlas, entry in painted.items()}

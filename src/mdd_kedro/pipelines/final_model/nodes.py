@@ -1,0 +1,121 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdd_kedro.arrays import Array, prefixed
+from mdd_kedro.atlases.atlas import Atlas
+from mdd_kedro.bundle import Bundle, storage
+from mdd_kedro.bundle.flags import describe_training
+from mdd_kedro.cohort.images import grey_matter_template
+from mdd_kedro.cohort.records import Cohort
+from mdd_kedro.datasets.tracking import Run
+from mdd_kedro.errors import StudyError
+from mdd_kedro.features.voxels import PREVIEW
+from mdd_kedro.fingerprint import fingerprint
+from mdd_kedro.model_kinds import PORTABLE
+from mdd_kedro.parameters import TrackingParams
+from mdd_kedro.pipelines.handles import AtlasData, Entries, Plan, StoredModels, Tables
+from mdd_kedro.training.splits import hold_out
+
+_SETTINGS: dict[str, Any] = dict.fromkeys(
+    ("bold", "harmonization", "graph", "vit", "fusion"), True
+) | {"exclude": {"min_time_points", "min_template_correlation"}}
+
+
+def plan_final_fit(plan: Plan) -> Plan:
+    """No one is tested. The networks still need validation subjects to stop on."""
+    if not (models := [model for model in plan.models if model in PORTABLE]):
+        raise StudyError(f"A bundle needs one of {', '.join(PORTABLE)}. Add it to models.")
+    params = plan.params
+    split = hold_out(
+        plan.subjects, "final", 0, params.seed, np.empty(0, int), params.cv.validation_share
+    )
+    return replace(plan, splits=[split], models=models)
+
+
+def _for_reading(data: AtlasData, atlas: Atlas) -> dict[str, Array]:
+    """What it takes to turn a new scan into features."""
+    if not atlas.names and data.series is not None:
+        atlas = replace(
+            atlas, names=[f"Region_{i + 1}" for i in range(data.series.meta["kinds"][data.atlas])]
+        )
+    arrays = prefixed("atlas.", atlas.to_arrays())
+    if data.structure is not None:
+        arrays |= prefixed("layout.", data.structure.arrays(f"{data.atlas}.layout."))
+        if data.has_maps:
+            return arrays | {"template": grey_matter_template(PREVIEW)}
+        arrays |= {name: data.structure[name] for name in ("regions", "measures")}
+    return arrays
+
+
+def _card(plan: Plan, data: AtlasData, summary: pd.DataFrame) -> dict[str, Any]:
+    shown = summary[
+        summary["model"].isin(plan.models) & summary["metric"].isin(["auc", "accuracy"])
+    ]
+    inputs = [data.structure.meta["source"]] if data.structure else []
+    return {
+        "study": plan.params.study,
+        "simulated": plan.simulated,
+        "patients": int(plan.subjects["label"].sum()),
+        "controls": int((1 - plan.subjects["label"]).sum()),
+        "scheme": plan.params.cv.scheme,
+        "folds": int(summary["n_folds"].max()),
+        "results": shown[["model", "metric", "mean", "ci_low", "ci_high"]].to_dict("records"),
+        "inputs": inputs + (["resting-state time series"] if data.series else []),
+        "calibrated_sites": [],
+    }
+
+
+def assemble_bundles(
+    plan: Plan,
+    harmonizers: Entries,
+    vits: Entries,
+    models: Entries,
+    atlases: Entries,
+    cohort: Cohort,
+    summaries: Tables,
+) -> dict[str, Bundle]:
+    bundles = {}
+    for fold in plan.folds:
+        data, sample = fold.data, fold.data.open()
+        predictor = StoredModels.of(fold, plan.models, harmonizers, vits, models).open(
+            sample, plan.params
+        )
+        arrays = {
+            name: np.empty(0, str) if name.endswith("trained_on") else array
+            for name, array in predictor.arrays.items()
+        }
+        description = {
+            "atlas": data.atlas,
+            "models": plan.models,
+            "modalities": sample.modalities,
+            "time_points": cohort.time_points,
+            "parameters": plan.params.model_dump(include=_SETTINGS),
+            "training": describe_training(predictor, sample, salt=fingerprint("salt", data.key)),
+            "card": _card(plan, data, summaries[data.atlas]),
+        }
+        atlas = Atlas.from_arrays(atlases[data.atlas].arrays())
+        bundles[data.atlas] = Bundle(description, arrays | _for_reading(data, atlas))
+    return bundles
+
+
+def describe_models(plan: Plan, bundles: dict[str, Path], params: TrackingParams) -> list[Run]:
+    return [
+        Run(
+            key=fingerprint(storage.read_manifest(folder)),
+            name=f"{'SIMULATED ' * plan.simulated}{atlas} final model",
+            params={"atlas": atlas, "n_train": len(plan.subjects)},
+            tags={
+                "atlas": atlas,
+                "data_fingerprint": plan.data[atlas].key,
+                "simulated": str(plan.simulated).lower(),
+            },
+            metrics={},
+            bundle=folder,
+        )
+        for atlas, folder in bundles.items()
+        if params.enabled
+    ]

@@ -1,0 +1,97 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+from mdd_kedro.bundle import Bundle, Prediction
+from mdd_kedro.bundle.flags import TRAINED_ON
+from mdd_kedro.cohort.discover import apply_choices
+from mdd_kedro.cohort.records import Cohort
+from mdd_kedro.errors import StudyError
+from mdd_kedro.evaluation.subgroups import subgroup_results
+from mdd_kedro.fingerprint import fingerprint
+from mdd_kedro.parameters import ExplainParams, Parameters
+
+log = logging.getLogger(__name__)
+
+Records = dict[str, dict[str, Any]]
+
+
+def open_inputs(
+    bundles: list[Path], cohorts: list[Path], parameters: dict[str, Any]
+) -> tuple[Bundle, Cohort]:
+    if not (bundles and cohorts):
+        raise StudyError("This pipeline needs --params bundle=<folder>,cohort=<table or folder>.")
+    params = Parameters.model_validate(parameters)
+    bundle = Bundle.load(bundles[0], params.device)
+    cohort = bundle.read_cohort(cohorts[0], params.inputs)
+    apply_choices(cohort, params.exclude)
+    return bundle, cohort
+
+
+def score_people(
+    bundle: Bundle, cohort: Cohort, parameters: dict[str, Any]
+) -> tuple[Prediction, Records]:
+    params = Parameters.model_validate(parameters)
+    scored = bundle.predict(cohort, params.structural_tables, params.models)
+    record = {
+        "format": 1,
+        "fingerprint": fingerprint(scored.probabilities, scored.exclusions, scored.sample.subjects),
+        "simulated": cohort.simulated or bundle.description["card"]["simulated"],
+        "bundle": params.bundle,
+        "cohort": params.cohort,
+    }
+    return scored, {bundle.description["atlas"]: record}
+
+
+def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any, Any]:
+    """Compare with known diagnoses, leaving out anyone who was trained on."""
+    from mdd_kedro.report.validation import validation_page
+
+    subjects, seen = (
+        scored.sample.subjects,
+        scored.flags["subject_id"][scored.flags["flag"] == TRAINED_ON],
+    )
+    subjects = subjects[subjects["label"].notna() & ~subjects["subject_id"].isin(seen)].astype(
+        {"label": int}
+    )
+    if subjects["label"].nunique() < 2:
+        return None, None
+    predictions = scored.probabilities.merge(subjects[["subject_id", "site", "label"]])
+    results = subgroup_results(predictions, subjects).assign(
+        data="simulated" if simulated else "real"
+    )
+    return results, validation_page(
+        predictions, results, scored.flags, bundle.description["card"], simulated
+    )
+
+
+def tabulate_scores(
+    bundle: Bundle, scored: Prediction, records: Records, params: ExplainParams
+) -> list[dict[str, Any]]:
+    ((atlas, record),) = records.items()
+    model = params.models[0] if params.models else None
+    explanation = bundle.explain(scored, params.subject, model) if params.subject else None
+    validation, page = _validate(bundle, scored, record["simulated"])
+    flags = scored.flags.groupby("flag")["subject_id"].nunique()
+    log.info(
+        "%sScored %d people; %d could not be scored. Flags: %s.\nResults%s: %s",
+        "SIMULATED. " * record["simulated"],
+        len(scored.sample),
+        len(scored.exclusions),
+        ", ".join(f"{flag} ({n})" for flag, n in flags.items()) or "none",
+        " and new_validation.html" if page else "",
+        Path(record["folder"], "new_predictions.csv"),
+    )
+    contents = (
+        scored.probabilities,
+        scored.flags,
+        scored.exclusions,
+        explanation,
+        validation,
+        page,
+    )
+    return [{} if content is None else {atlas: content} for content in contents]
+
+
+def calibrate_sites(bundle: Bundle, reference: Cohort, tables: list[str]) -> dict[str, Bundle]:
+    return {bundle.description["atlas"]: bundle.calibrate(reference, tables)}

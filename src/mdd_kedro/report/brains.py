@@ -1,0 +1,95 @@
+"""Figures of what drove a model: glass brains, connectomes and cross-attention."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mdd_kedro.report.results import MODEL_NAMES
+from mdd_kedro.report.style import INK, canvas
+
+_CONNECTIONS_DRAWN = 40
+
+
+def _title(model: str, modality: str, what: str, stable: bool) -> str:
+    return f"{MODEL_NAMES[model]}: {modality} {what}" + (
+        "" if stable else " (UNSTABLE across folds)"
+    )
+
+
+def _glass_brain(regions: pd.DataFrame, title: str) -> Figure:
+    from nilearn.plotting import plot_markers
+
+    figure, (axes,) = canvas(2.8)
+    regions = regions.sort_values("importance")
+    value = regions["importance"].clip(lower=0).to_numpy()
+    largest = max(value.max(), 1e-12)
+    coordinates = regions[["x", "y", "z"]].to_numpy()
+    plot_markers(
+        value,
+        coordinates,
+        3 + 70 * value / largest,
+        "YlOrRd",
+        0,
+        largest,
+        axes=axes,
+        display_mode="ortho",
+    )
+    figure.text(0.01, 0.97, title, va="top", size=10)
+    return figure
+
+
+def _connectome(connections: pd.DataFrame, title: str) -> Figure:
+    from nilearn.plotting import plot_connectome
+
+    top = connections.nsmallest(_CONNECTIONS_DRAWN, "rank")
+    ends = np.vstack([top[[f"{axis}_{i}" for axis in "xyz"]].to_numpy(float) for i in (1, 2)])
+    points, node = np.unique(ends, axis=0, return_inverse=True)
+    matrix = np.zeros((len(points), len(points)))
+    matrix[node[: len(top)], node[len(top) :]] = top["importance"]
+    figure, (axes,) = canvas(2.8)
+    look = {
+        "edge_cmap": "YlOrRd",
+        "edge_vmin": 0,
+        "edge_vmax": max(matrix.max(), 1e-12),
+        "edge_kwargs": {"linewidth": 1.4},
+    }
+    plot_connectome(matrix + matrix.T, points, INK, 8, axes=axes, colorbar=True, **look)
+    figure.text(0.01, 0.97, title, va="top", size=10)
+    return figure
+
+
+def _attention(table: pd.DataFrame) -> Figure:
+    figure, panels = canvas(3.6, 2)
+    for axes, (queries, part) in zip(panels, table.groupby("queries"), strict=True):
+        keys = "structural" if queries == "functional" else "functional"
+        matrix = (
+            part["attention"].to_numpy().reshape(round(part["attention"].sum()), -1)
+        )  # rows sum to 1
+        figure.colorbar(axes.imshow(matrix, cmap="Blues", aspect="auto"), label="Attention weight")
+        axes.set(
+            title="Attention, not importance",
+            xlabel=f"{keys} node attended to",
+            ylabel=f"{queries} node attending",
+        )
+    return figure
+
+
+def explanation_figures(tables: dict[str, pd.DataFrame]) -> dict[str, Figure]:
+    figures = {}
+    if "modality_importance" in tables:
+        for model, modality, stable in tables["modality_importance"][
+            ["model", "modality", "stable"]
+        ].to_numpy():
+            for what, draw, column in (
+                ("region", _glass_brain, "x"),
+                ("connection", _connectome, "x_1"),
+            ):
+                table = tables[f"{what}_importance"]
+                own = table[(table["model"] == model) & (table["modality"] == modality)]
+                if len(own) and own[column].notna().all():
+                    figures[f"{what}s_{model}_{modality}"] = draw(
+                        own, _title(model, modality, f"{what}s", stable)
+                    )
+    if "cross_attention_weights" in tables:
+        figures["attention"] = _attention(tables["cross_attention_weights"])
+    return figures

@@ -1,0 +1,213 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from mdd_kedro.bundle import Bundle
+from mdd_kedro.errors import StudyError
+from mdd_kedro.model_kinds import PORTABLE
+from tests.helpers import Study, write_cohort
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+IN_A_FRESH_PROCESS = """
+import sys, mlflow, pandas as pd
+table = pd.read_csv("cohort.csv", dtype=str).assign(structural_tables="measures.csv")
+mlflow.pyfunc.load_model(sys.argv[1]).predict(table).to_csv("through_mlflow.csv", index=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A bundle that has been moved away from its study, whose data and cache are then deleted."""
+    folder = tmp_path_factory.mktemp("trained")
+    study = Study(
+        folder / "data",
+        **write_cohort(folder / "cohort", 60),
+        study="final",
+        tracking__enabled=True,
+    )
+    study.run("final_model")
+    shutil.move(folder / "data/06_models/final/custom/bundle", folder / "moved")
+    shutil.rmtree(folder / "data")
+    shutil.rmtree(folder / "cohort")
+    return folder / "moved"
+
+
+@pytest.fixture(scope="module")
+def bundle(trained):
+    return Bundle.load(trained)
+
+
+@pytest.fixture
+def new(tmp_path, monkeypatch):
+    """New people, in the working directory."""
+    write_cohort(tmp_path, 24, seed=1, age=40)
+    for name, column in (("cohort.csv", "subject_id"), ("measures.csv", "id")):
+        table = pd.read_csv(tmp_path / name, dtype=str)
+        table.assign(**{column: "9" + table[column]}).to_csv(tmp_path / name, index=False)
+    monkeypatch.chdir(tmp_path)
+    return pd.read_csv("cohort.csv", dtype=str)
+
+
+def user(tmp_path, bundle):
+    study = Study(
+        tmp_path / "out",
+        bundle=bundle,
+        cohort=tmp_path / "cohort.csv",
+        structural_tables=tmp_path / "measures.csv",
+    )
+    return study
+
+
+def test_every_way_of_scoring_gives_the_same_probability(trained, bundle, new, tmp_path):
+    together = bundle.predict("cohort.csv", "measures.csv")
+    assert set(together.probabilities["model"]) == set(PORTABLE) and together.flags.empty
+    alone = bundle.predict(new.drop(columns="diagnosis")[5:6], "measures.csv").probabilities
+    np.testing.assert_allclose(
+        alone["probability"],
+        together.probabilities.query("subject_id == '90005'")["probability"],
+        atol=1e-5,
+    )
+
+    client = MlflowClient()
+    (run,) = client.search_runs(
+        [client.get_experiment_by_name("final").experiment_id], "run_name = 'custom final model'"
+    )
+    subprocess.run(
+        [sys.executable, "-c", IN_A_FRESH_PROCESS, f"runs:/{run.info.run_id}/model"], check=True
+    )
+    study = user(tmp_path, trained)
+    study.run("predict", explain__subject="90005")
+    for table in (pd.read_csv("through_mlflow.csv"), study.table("new_predictions")):
+        np.testing.assert_allclose(
+            table["probability"], together.probabilities["probability"], atol=1e-5
+        )
+    assert list(study.table("new_predictions")) == ["subject_id", "model", "probability"]
+    assert (
+        study.table("new_validation")
+        .query("model == 'linear_functional' and factor == 'all'")["auc"]
+        .item()
+        > 0.9
+    )
+    assert "On 24 new people" in (study.folder() / "new_validation.html").read_text()
+    assert len(study.table("new_explanation")) == 24
+
+
+def test_the_bundle_holds_no_ids_and_no_pickle(trained, bundle):
+    assert {path.name for path in trained.iterdir()} == {
+        "bundle.json",
+        "arrays.safetensors",
+        "model_card.md",
+    }
+    assert '"0007"' not in (trained / "bundle.json").read_text()
+    assert not any(60 in array.shape for array in bundle.arrays.values())
+    assert "For research only" in (trained / "model_card.md").read_text()
+
+
+def test_flags_and_exclusions(bundle, new, tmp_path):
+    write_cohort(tmp_path / "training", 60)
+    new.loc[0, "site"], new.loc[1, "age"] = "elsewhere", "90"
+    new.loc[2, "timeseries"], new.loc[3, "timeseries"] = "training/series/0007.npy", "absent.npy"
+    series = np.load(new["timeseries"][4])
+    np.save(new["timeseries"][4], series + 3 * series[:, :1])
+    result = bundle.predict(new, "measures.csv")
+    assert result.flags[["subject_id", "flag"]].to_numpy().tolist() == [
+        ["90000", "unseen site"],
+        ["90001", "age out of range"],
+        ["90002", "trained on"],
+        ["90004", "unlike the training scans"],
+    ]
+    assert list(result.exclusions["subject_id"]) == ["90003"]
+
+
+def test_calibration_removes_a_new_sites_shift_without_labels(trained, bundle, new, tmp_path):
+    known = bundle.predict(new, "measures.csv").probabilities
+    measures = pd.read_csv("measures.csv", dtype={"id": str}).set_index("id")
+    measures.to_csv("unshifted.csv")
+    (measures + 2).to_csv("measures.csv")
+    new.assign(site="elsewhere").drop(columns="diagnosis").to_csv("cohort.csv", index=False)
+    user(tmp_path, trained).run("calibrate")
+    calibrated = Bundle.load(tmp_path / "out/06_models/s/custom/bundle")
+
+    before, after = (
+        b.predict("cohort.csv", "measures.csv", ["linear_structural"]) for b in (bundle, calibrated)
+    )
+    assert (
+        before.probabilities["probability"].mean() > 0.9
+        and abs(after.probabilities["probability"].mean() - 0.5) < 0.1
+    )
+    assert after.flags.empty
+    np.testing.assert_allclose(
+        calibrated.predict(new, "unshifted.csv").probabilities["probability"],
+        known["probability"],
+        atol=1e-6,
+    )
+    with pytest.raises(StudyError, match="10 are needed"):
+        bundle.calibrate(new.assign(site="elsewhere")[:5], "measures.csv")
+
+
+def test_wrong_inputs_get_clear_errors(trained, bundle, new, tmp_path):
+    assert "trained on atlas custom, not aal" in user(tmp_path, trained).fail(
+        "predict", atlas="aal"
+    )
+    with pytest.raises(
+        StudyError, match=r"needs structural data.*models=\[functional,linear_functional\]"
+    ):
+        bundle.predict(new)
+    assert len(bundle.predict(new, models=["functional"]).probabilities) == 24
+    with pytest.raises(StudyError, match="knows sex as"):
+        bundle.predict(new.assign(sex="1"), "measures.csv")
+    np.save("wide.npy", np.random.default_rng(0).normal(size=(80, 20)))
+    with pytest.raises(StudyError, match="has 20 regions"):
+        bundle.predict(new.assign(timeseries="wide.npy"), "measures.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("arrays.safetensors", lambda content: content[:-1] + b"x", "damaged"),
+        ("bundle.json", lambda content: content[:100], "damaged"),
+        (
+            "bundle.json",
+            lambda content: content.replace(b'"neighbours": 10', b'"neighbours": 11'),
+            "damaged",
+        ),
+        ("bundle.json", lambda content: json.dumps({"format": 2}).encode(), "has format 2"),
+    ],
+)
+def test_a_damaged_or_newer_bundle_is_refused(trained, tmp_path, name, change, message):
+    copy = shutil.copytree(trained, tmp_path / "bundle")
+    (copy / name).write_bytes(change((copy / name).read_bytes()))
+    with pytest.raises(StudyError, match=message):
+        Bundle.load(copy)
+
+
+def test_a_bundle_of_grey_matter_maps_reads_any_orientation(simulated, study, tmp_path):
+    study.run("final_model", cohort=simulated, models="[cross_attention,ensemble]", cv__folds=2)
+    bundle = Bundle.load(study.data_dir / "06_models/s/dose/bundle")
+    result = bundle.predict(simulated)
+    assert result.flags.query("flag == 'trained on'")["subject_id"].nunique() == 36
+    person = result.sample.subjects[:1].assign(gm=tmp_path / "flipped.nii")
+    nib.load(result.sample.subjects["gm"][0]).as_reoriented([[0, -1], [1, 1], [2, 1]]).to_filename(
+        person["gm"][0]
+    )
+    np.testing.assert_allclose(
+        bundle.predict(person).probabilities["probability"],
+        result.probabilities["probability"][::36],
+        atol=1e-3,
+    )
+    assert "SIMULATED" in (study.data_dir / "06_models/s/dose/bundle/model_card.md").read_text()
+
+
+def test_a_bundle_of_format_1_still_scores_as_it_did(monkeypatch):
+    monkeypatch.chdir(FIXTURES / "format_1")
+    expected = pd.read_csv("expected.csv", dtype={"subject_id": str})
+    scored = Bundle.load("bundle").predict("cohort.csv", "measures.csv").probabilities
+    pd.testing.assert_frame_equal(scored, expected, atol=1e-4)

@@ -1,0 +1,108 @@
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from mdd_kedro.arrays import prefixed
+from mdd_kedro.cohort.simulate import PLANTED
+from mdd_kedro.explain import attribution
+from mdd_kedro.training import networks
+from mdd_kedro.training.baselines import fit_baseline
+from mdd_kedro.training.ensemble import fit_ensemble
+from mdd_kedro.training.predictor import Predictor
+from mdd_kedro.training.runtime import Runtime
+from mdd_kedro.training.sample import Harmonized
+from mdd_kedro.training.splits import make_splits
+from tests.helpers import SMALL, Study, toy_sample, write_cohort
+
+MODELS = ["cross_attention", "ensemble", "linear_functional"]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    sample, cpu = toy_sample(90), Runtime("cpu")
+    split = make_splits(sample.subjects, SMALL.cv, 0)[0]
+    structure, function = (
+        Harmonized.fit(sample, m, split.train, SMALL.harmonization) for m in sample.modalities
+    )
+    vit = networks.train_vit(structure, split, SMALL.vit, cpu)
+    graphs = {
+        "structural": networks.structural_graphs(
+            networks.embed_regions(vit.network, structure, cpu), vit.trained_on, 3
+        ),
+        "functional": networks.functional_graphs(function, 3),
+    }
+    fusion = networks.train_classifier("cross_attention", graphs, sample, split, SMALL.fusion, cpu)
+    parts = {
+        "harmonizer.structural": structure,
+        "harmonizer.functional": function,
+        "vit": vit,
+        "cross_attention": fusion,
+        "ensemble": fit_ensemble(sample, split, SMALL, cpu).ensemble,
+        "linear_functional": fit_baseline(
+            "linear_functional", sample, split.known, SMALL.harmonization
+        ).model,
+    }
+    arrays = {
+        k: v
+        for name, part in parts.items()
+        for k, v in prefixed(f"{name}.", part.to_arrays()).items()
+    }
+    return (
+        Predictor(arrays, MODELS, sample.layout, SMALL),
+        sample.select(split.test),
+        fusion.score(sample, split.test, cpu),
+    )
+
+
+def test_a_rebuilt_network_scores_as_the_trained_one(fitted):
+    predictor, test, expected = fitted
+    np.testing.assert_allclose(
+        predictor.probabilities(test, ["cross_attention"])["cross_attention"], expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_attributions_add_up_to_the_log_odds(fitted, model, monkeypatch):
+    monkeypatch.setattr(attribution, "STEPS", 32)
+    predictor, test, _ = fitted
+    parts = attribution.attribute(predictor, model, test)
+    total = sum(values.sum(1) for name, values in parts.items() if name.endswith("regions"))
+    log_odds = logit(predictor.probabilities(test, [model])[model])
+    assert (
+        log_odds - total
+    ).std() < 0.1 * log_odds.std()  # the rest is the baseline's own log-odds
+
+
+def test_planted_regions_lead_and_maps_are_written(simulated, study):
+    study.run(
+        "explain",
+        cohort=simulated,
+        models="[cross_attention,linear_structural]",
+        explain__models="[linear_structural,cross_attention]",
+    )
+    regions = study.table("region_importance").query("model == 'linear_structural'")
+    assert (regions["rank"].to_numpy()[PLANTED["structural"]] <= 24).mean() >= 0.8
+    image, best = (
+        nib.load(study.folder() / "maps/linear_structural_structural.nii.gz"),
+        regions.query("rank == 1").iloc[0],
+    )
+    voxel = np.round(np.linalg.inv(image.affine) @ [best["x"], best["y"], best["z"], 1]).astype(int)
+    assert image.get_fdata()[tuple(voxel[:3])] == pytest.approx(best["importance"])
+    attention = study.table("cross_attention_weights")
+    assert "importance" not in attention and attention["attention"].sum() == pytest.approx(320)
+    assert (study.folder() / "figures/connections_cross_attention_structural.png").exists()
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_report_says_when_a_map_is_unstable(tmp_path, shuffled):
+    study = Study(tmp_path / "data", **write_cohort(tmp_path, 120), models="ensemble", cv__folds=5)
+    if shuffled:
+        table = pd.read_csv(tmp_path / "cohort.csv", dtype=str)
+        table.assign(diagnosis=np.random.default_rng(0).permutation(table["diagnosis"])).to_csv(
+            tmp_path / "cohort.csv", index=False
+        )
+    study.run("explain")
+    assert list(study.table("modality_importance")["stable"]) == [not shuffled] * 2
+    assert ("This map is unstable" in (study.folder() / "report.html").read_text()) == shuffled

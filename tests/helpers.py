@@ -1,6 +1,7 @@
 """Small cohorts, and a way to run the real command on them."""
 
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,10 @@ class Study:
 
     def _invoke(self, pipeline, params):
         bootstrap_project(ROOT)
-        return CliRunner().invoke(run, self.arguments(pipeline, **params), catch_exceptions=False)
+        with chdir(ROOT):
+            return CliRunner().invoke(
+                run, self.arguments(pipeline, **params), catch_exceptions=False
+            )
 
     def run(self, pipeline="fusion", **params):
         result = self._invoke(pipeline, params)

@@ -103,9 +103,9 @@ fusion:
 
 ensemble:
   width: 16
-  inner_folds: 4
+  inner_folds: 3
   epochs: 40
-  patience: 4
+  patience: 3
   min_steps: 60
   batch_size: 32
   learning_rate: 3.0e-3

@@ -200,14 +200,14 @@ class FusionParams(Schedule):
 
 class EnsembleParams(Schedule, Optimiser):
     epochs: Count = 40
-    patience: Count = 4
+    patience: Count = 3
     batch_size: Count = 32
     learning_rate: Positive = 3e-3
     weight_decay: Size = 1e-4
     dropout: Share = 0.3
     min_steps: Annotated[int, Field(ge=0)] = 60
     width: Count = 16
-    inner_folds: Annotated[int, Field(ge=2)] = 4
+    inner_folds: Annotated[int, Field(ge=2)] = 3
     trials: Annotated[int, Field(ge=0)] = 0
 
 

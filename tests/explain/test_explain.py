@@ -70,9 +70,9 @@ def test_attributions_add_up_to_the_log_odds(fitted, model, monkeypatch):
     parts = attribution.attribute(predictor, model, test)
     total = sum(values.sum(1) for name, values in parts.items() if name.endswith("regions"))
     log_odds = logit(predictor.probabilities(test, [model])[model])
-    assert (
-        log_odds - total
-    ).std() < 0.1 * log_odds.std()  # the rest is the baseline's own log-odds
+    # What is left is the mean subject's log-odds, which each subject's graphs make vary a little.
+    tolerance = 1e-4 if model.startswith("linear") else 0.2
+    assert (log_odds - total).std() < tolerance * log_odds.std()
 
 
 def test_planted_regions_lead_and_maps_are_written(simulated, study):

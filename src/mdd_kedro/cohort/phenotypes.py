@@ -1,5 +1,6 @@
 """From a table of text to diagnosis, age, sex and site."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from mdd_kedro.cohort.records import Cohort, Finding, findings_for
 from mdd_kedro.cohort.tables import is_missing, plain, to_numbers
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.parameters import InputParams
+
+log = logging.getLogger(__name__)
 
 _USUAL_CODES = {
     "patient": "patient patients case cases mdd depr depressed depression majordepression "
@@ -52,12 +55,17 @@ def _ask(
     )
 
 
-def _labels(cells: "pd.Series[str]", inputs: InputParams, path: Path) -> "pd.Series[float]":
+def _labels(
+    cells: "pd.Series[str]", inputs: InputParams, path: Path, needed: bool
+) -> "pd.Series[float]":
     meanings = ("patient", "control")
     decoded = _decode(cells, meanings, inputs)
     unknown = cells[decoded.isna() & ~cells.map(is_missing)]
     if len(unknown) and decoded.nunique() < 2:
-        raise _ask(str(cells.name), unknown, meanings, path)
+        question = _ask(str(cells.name), unknown, meanings, path)
+        if needed:
+            raise question
+        log.warning("%s Until then, these diagnoses count as unknown.", question)
     return decoded.map({"patient": 1.0, "control": 0.0}).astype(float)
 
 
@@ -120,7 +128,7 @@ def parse_phenotypes(
     table, ids = table[~ids.duplicated()], ids[~ids.duplicated()]
 
     parsers: dict[str, Callable[[pd.Series[str]], pd.Series]] = {
-        "diagnosis": lambda cells: _labels(cells, inputs, path),
+        "diagnosis": lambda cells: _labels(cells, inputs, path, labelled),
         "age": _ages,
         "sex": lambda cells: _sexes(cells, inputs, path),
         "site": _names,

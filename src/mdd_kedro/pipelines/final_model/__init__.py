@@ -7,18 +7,11 @@ from mdd_kedro.pipelines.final_model import nodes
 
 def create_pipeline(study: Pipeline) -> Pipeline:
     training = study.from_inputs("plan").to_outputs("fold_models")
-    parameters = {name for name in training.inputs() if name.startswith("params:")}
-    fitted = ["final.plan", "final.harmonizers", "final.vits", "final.fold_models"]
-    return Pipeline(
+    fitted = ["plan", "harmonizers", "vits", "fold_models", "atlases", "candidates", "summary"]
+    final = training + Pipeline(
         [
-            Node(nodes.plan_final_fit, "plan", "final.plan", name="plan_final_fit"),
-            Pipeline(training, namespace="final", parameters=parameters),
-            Node(
-                nodes.assemble_bundles,
-                [*fitted, "atlases", "candidates", "summary"],
-                "bundles",
-                name="assemble_bundles",
-            ),
+            Node(nodes.plan_final_fit, "study_plan", "plan", name="plan_final_fit"),
+            Node(nodes.assemble_bundles, fitted, "bundles", name="assemble_bundles"),
             Node(
                 nodes.describe_models,
                 ["plan", "bundles", "params:tracking"],
@@ -26,4 +19,12 @@ def create_pipeline(study: Pipeline) -> Pipeline:
                 name="track_bundles",
             ),
         ]
+    )
+    return Pipeline(
+        final,
+        namespace="final",
+        inputs={"study_plan": "plan"}
+        | {name: name for name in ("atlases", "candidates", "summary")},
+        outputs={"bundles", "mlflow_models"},
+        parameters={name for name in final.inputs() if name.startswith("params:")},
     )

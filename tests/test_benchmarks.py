@@ -56,7 +56,8 @@ def test_both_sides_run_a_fold_from_files(simulated, monkeypatch):
 
 def test_the_training_benchmark_needs_no_framework():
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['kedro', 'mlflow', 'nibabel', 'nilearn', 'pydantic']));"
+        "import sys;"
+        "sys.modules.update(dict.fromkeys(['kedro', 'mlflow', 'nibabel', 'nilearn', 'pydantic']));"
         "import benchmarks.speed as s, types; c = s.training_cases;"
         "c.fusion_step('ours', types.SimpleNamespace(layout=c.spheres(), device='cpu'))()"
     )

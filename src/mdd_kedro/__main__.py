@@ -74,9 +74,8 @@ def cache(data_dir: Path, study: str | None, free: str | None) -> None:
         sizes[entry.study, entry.stage, entry.in_use] += entry.size
     click.echo(f"{'study':24} {'stage':24} {'in use, MB':>12} {'stale, MB':>12}")
     for name, stage in dict.fromkeys(key[:2] for key in sizes):
-        click.echo(
-            f"{name:24} {stage:24} {sizes[name, stage, True] / 1e6:12,.1f} {sizes[name, stage, False] / 1e6:12,.1f}"
-        )
+        used, stale = (sizes[name, stage, in_use] / 1e6 for in_use in (True, False))
+        click.echo(f"{name:24} {stage:24} {used:12,.1f} {stale:12,.1f}")
 
 
 def main() -> None:

@@ -59,7 +59,7 @@ def _options() -> list[click.Parameter]:
             option.callback = lambda _c, _p, value: (
                 value if isinstance(value, dict) else parse_params(value)
             )
-            option.help = "For example: cohort=/data/mine,atlas=aal,models=[concat,functional]"
+            option.help = "Such as cohort=/data,atlas=aal,models=[concat,functional]"
         elif option.name == "pipeline":
             option.help = "The pipeline to run, with whatever it needs that is missing or stale."
     return options
@@ -73,7 +73,7 @@ def _explain(error: BaseException | None) -> str | None:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return "The disk is full. Free some space and run the same command; finished folds are kept."
         if isinstance(error, PermissionError | NotADirectoryError | FileExistsError):
-            return f"Cannot use {error.filename}: {error.strerror}. Check data_dir and the file's permissions."
+            return f"Cannot use {error.filename}: {error.strerror}. Check data_dir and permissions."
         error = error.__cause__
     return None
 

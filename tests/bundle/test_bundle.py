@@ -69,7 +69,9 @@ def user(tmp_path, bundle):
 def test_every_way_of_scoring_gives_the_same_probability(trained, bundle, new, tmp_path):
     together = bundle.predict("cohort.csv", "measures.csv")
     assert set(together.probabilities["model"]) == set(PORTABLE) and together.flags.empty
-    alone = bundle.predict(new.drop(columns="diagnosis")[5:6], "measures.csv").probabilities
+    alone = bundle.predict(
+        new.drop(columns="diagnosis")[5:6].assign(site="SITE2"), "measures.csv"
+    ).probabilities
     np.testing.assert_allclose(
         alone["probability"],
         together.probabilities.query("subject_id == '90005'")["probability"],
@@ -83,6 +85,10 @@ def test_every_way_of_scoring_gives_the_same_probability(trained, bundle, new, t
     subprocess.run(
         [sys.executable, "-c", IN_A_FRESH_PROCESS, f"runs:/{run.info.run_id}/model"], check=True
     )
+    logged = client.download_artifacts(
+        run.info.run_id, "model/data/bundle/bundle.json", str(tmp_path)
+    )
+    assert json.loads(Path(logged).read_text())["description"]["training"]["hashes"] == []
     study = user(tmp_path, trained)
     study.run("predict", explain__subject="90005")
     for table in (pd.read_csv("through_mlflow.csv"), study.table("new_predictions")):

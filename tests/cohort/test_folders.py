@@ -186,3 +186,16 @@ def test_freesurfer_tables(real_data):
     assert values["lh_bankssts", "area"] == 1237 and values["Left-Hippocampus", "volume"] == 4114
     assert sum(region[:3] in ("lh_", "rh_") for region in set(table.regions)) == 68
     assert {(f.subject_id, f.check) for f in table.findings} == {("nobody", "missing file")}
+
+
+def test_measures_beside_phenotypes_and_thousands_separators(tmp_path):
+    path, ids = tmp_path / "measures.csv", pd.Series(["01", "02"])
+    path.write_text("Insula Area;label;ID;Cuneus Area;note\n2210,5;1;02;980;ok\n1980;0;01;1011;\n")
+    table = read_measures([str(path)], ids)
+    assert table.regions == ["Cuneus", "Insula"] and table.values.tolist() == [
+        [1011, 1980],
+        [980, 2210.5],
+    ]
+    path.write_text('id,a_area,b_area\n01,"2,210",980\n02,"1,980","1,011"\n')
+    with pytest.raises(StudyError, match="separate thousands"):
+        read_measures([str(path)], ids)

@@ -72,3 +72,9 @@ def test_real_files(real_data):
         text.values, np.load(real_data / "abide/cc200/NYU_0051030.npy"), rtol=1e-3, atol=1e-3
     )
     assert text.header == tuple(map(str, range(1, 201)))
+
+
+def test_a_bad_cell_in_the_first_row_does_not_make_it_a_header(tmp_path):
+    (tmp_path / "series.csv").write_text("#DIV/0!,2.5,3.5\n1.5,2,3\n4.5,5,6\n")
+    with pytest.raises(FlawedScan, match="DIV"):
+        read_series(tmp_path / "series.csv")

@@ -85,3 +85,18 @@ def test_the_flaws_in_abide_as_downloaded_are_named(real_data, study):
     assert aal["cut-off file"] == {"Pitt_0050015", "Pitt_0050060"}
     reasons = pd.Series(study.table("exclusions", "ck").set_index("subject_id")["reason"])
     assert "118 dead regions" in reasons["Caltech_0051478"]
+
+
+def test_a_file_with_its_regions_in_another_order_is_excluded(tmp_path):
+    study = Study(
+        tmp_path / "data", **write_cohort(tmp_path), inputs__timeseries="series/{subject_id}.tsv"
+    )
+    for path in tmp_path.glob("series/*.npy"):
+        table = pd.DataFrame(np.load(path)).add_prefix("region")
+        table.iloc[:, :: -1 if path.stem == "0003" else 1].to_csv(
+            path.with_suffix(".tsv"), sep="\t", index=False
+        )
+    study.run("preprocessing")
+    assert study.table("checkup").query("action == 'flawed'")[
+        ["subject_id", "check"]
+    ].to_numpy().tolist() == [["0003", "wrong region order"]]

@@ -102,7 +102,8 @@ def test_mlflow_has_a_parent_per_model_a_child_per_fold_and_no_subject(finished)
 def test_the_notebook_runs(finished):
     notebook = nbformat.read(ROOT / "notebooks/explore.ipynb", 4)
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
-    cell.source = f"PARAMS = {json.dumps({'study': 's', 'atlas': 'custom', 'data_dir': str(finished.data_dir)})}"
+    params = {"study": "s", "atlas": "custom", "data_dir": str(finished.data_dir)}
+    cell.source = f"PARAMS = {json.dumps(params)}"
     nbclient.NotebookClient(
         notebook, resources={"metadata": {"path": ROOT / "notebooks"}}
     ).execute()

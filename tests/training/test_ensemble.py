@@ -4,10 +4,12 @@ import numpy as np
 from mlflow import MlflowClient
 
 from mdd_kedro.evaluation.metrics import auc
+from mdd_kedro.training.baselines import fit_linear
 from mdd_kedro.training.ensemble import fit_ensemble
 from mdd_kedro.training.protocol import run_fold
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.splits import make_splits
+from mdd_kedro.training.views import View
 from tests.helpers import SMALL, Study, toy_sample, write_cohort
 
 
@@ -71,3 +73,15 @@ def test_atlases_with_a_column_each_get_one_ensemble_across_them(tmp_path):
     assert one["multi_atlas_ensemble"].equals(two["multi_atlas_ensemble"]) and not one[
         "ensemble"
     ].equals(two["ensemble"])
+
+
+def test_weights_that_vary_with_age_find_an_effect_that_reverses_with_it():
+    sample = toy_sample(300, structural=0)
+    sign = np.where(sample.subjects["age"] > 38, 1, -1) * (2 * sample.labels - 1)
+    sample.structure.source[:, :6] += 0.7 * sign[:, None]
+    split, aucs = make_splits(sample.subjects, SMALL.cv, 0)[0], []
+    viewed = View.fit("structural", sample, split.known, SMALL.harmonization)
+    for by_age in (False, True):
+        model = fit_linear(viewed, sample.labels[split.known], SMALL.harmonization, by_age).model
+        aucs.append(auc(sample.labels[split.test], model.score(sample, split.test)))
+    assert aucs[0] < 0.7 and aucs[1] > 0.85

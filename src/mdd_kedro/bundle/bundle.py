@@ -106,6 +106,11 @@ class Bundle:
                 f"The bundle knows sex as {a_few(trained)}, but this cohort has {a_few(sorted(given))}. "
                 "Use the same coding, or translate with inputs.male and inputs.female."
             )
+        spelling, site = (
+            {name.casefold(): name for name in self.description["training"]["sites"]},
+            cohort.subjects["site"],
+        )
+        cohort.subjects["site"] = site.str.casefold().map(spelling).fillna(site)
         return self._intake.read(cohort, modalities, paths)
 
     def predict(
@@ -177,7 +182,7 @@ class Bundle:
             )
         if counts.min() < MIN_REFERENCE_SCANS:
             raise StudyError(
-                f"Site {counts.idxmin()} has {counts.min()} usable reference scans; {MIN_REFERENCE_SCANS} are needed."
+                f"Site {counts.idxmin()} has {counts.min()} usable scans; {MIN_REFERENCE_SCANS} are needed."
             )
         description["training"]["sites"] += list(counts.index)
         description["card"]["calibrated_sites"] += list(counts.index)

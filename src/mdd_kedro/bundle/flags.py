@@ -94,7 +94,10 @@ def find_flags(predictor: "Predictor", sample: Sample, training: dict[str, Any])
             ids, _distances(predictor.harmonized(sample, modality)), strict=True
         ):
             if abs(distance - median) > _UNLIKE_Z * spread:
-                detail = f"{modality} features lie {np.exp(distance - median):.1f} times as far from the mean as is usual"
+                ratio = np.exp(distance - median)
+                detail = (
+                    f"{modality} features lie {ratio:.1f} times as far from the mean as is usual"
+                )
                 flags.append((subject, "unlike the training scans", detail))
     for what, hashes in _identities(sample, training["salt"]).items():
         flags += [

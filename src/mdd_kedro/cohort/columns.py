@@ -26,6 +26,10 @@ _USUAL_NAMES = {
 }
 
 
+def is_phenotype(column: str) -> bool:
+    return any(plain(column) in names.split() for names in _USUAL_NAMES.values())
+
+
 def header_test(named: ColumnParams) -> IsHeader:
     """A header row names the subject's ID and something else."""
     names = [plain(named.subject_id)] if named.subject_id else _USUAL_NAMES["subject_id"].split()

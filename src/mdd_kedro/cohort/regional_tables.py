@@ -10,6 +10,7 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.cohort import limits
+from mdd_kedro.cohort.columns import is_phenotype
 from mdd_kedro.cohort.records import Finding
 from mdd_kedro.cohort.tables import read_table, to_numbers
 from mdd_kedro.errors import StudyError, a_few
@@ -75,10 +76,45 @@ def _key(ids: "pd.Series[str]") -> "pd.Series[str]":
 
 
 def _name(column: str, table: pd.DataFrame, path: Path) -> tuple[str, str]:
-    if match := re.fullmatch(rf"(.+)_({_MEASURE})", column, re.IGNORECASE):
+    if match := re.fullmatch(rf"(.+)[_ ]({_MEASURE})", column, re.IGNORECASE):
         return match[1], match[2].lower()
     stated = re.search(_MEASURE, f"{table.columns[0]} {path.stem}".lower())
     return column, stated[0] if stated else path.stem
+
+
+def _require_one_decimal_mark(cells: pd.DataFrame, path: Path) -> None:
+    """2,210 is two thousand beside 2.91 or 980, and about two beside 2,91."""
+    flat = pd.Series(cells.to_numpy().ravel(), dtype=str)
+    commas = flat[flat.str.contains(r"\d,\d")]
+    if len(commas) and (
+        flat.str.contains(r"\d\.\d").any()
+        or (
+            commas.str.fullmatch(r"\d+(,\d{3})+").all()
+            and flat.str.fullmatch(r"\d{3}").any()
+            and not flat.str.fullmatch(r"\d{4,}").any()
+        )
+    ):
+        raise StudyError(
+            f"{path} seems to separate thousands, as in '{commas.iloc[0]}'. Save it without that."
+        )
+
+
+def _measures(
+    table: pd.DataFrame, ids: "pd.Series[str]", path: Path
+) -> tuple["pd.Series[str]", pd.DataFrame]:
+    """Return the IDs, and the columns that describe regions: no totals, phenotypes or notes."""
+    likely = [i for i, column in enumerate(table.columns) if i == 0 or is_phenotype(column)]
+    position = max(likely, key=lambda i: _key(table.iloc[:, i]).isin(_key(ids)).sum())
+    regional = [
+        i
+        for i, column in enumerate(table.columns)
+        if i != position
+        and column
+        and not (_NOT_A_REGION.search(column) or is_phenotype(column))
+        and (re.search(_MEASURE, column.lower()) or to_numbers(table.iloc[:, i]).notna().any())
+    ]
+    _require_one_decimal_mark(table.iloc[:, regional], path)
+    return _key(table.iloc[:, position]), table.iloc[:, regional]
 
 
 def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures:
@@ -86,24 +122,21 @@ def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures
     columns: dict[tuple[str, str], Array] = {}
     findings = []
     for path, table in _tables(sources).items():
-        keys = _key(table.iloc[:, 0])
+        keys, cells = _measures(table, ids, path)
         repeated = _key(ids).isin(keys[keys.duplicated()]).to_numpy()
         rows = pd.Index(keys.drop_duplicates()).get_indexer(pd.Index(_key(ids)))
         if (rows < 0).all():
             raise StudyError(
                 f"{path} has none of the cohort's IDs: its first column holds {a_few(keys, 2)}."
             )
-        table, gaps = table[~keys.duplicated()], np.zeros(len(ids), bool)
-        for position, column in enumerate(table.columns):
-            if position and column and not _NOT_A_REGION.search(column):
-                if (name := _name(column, table, path)) in columns:
-                    raise StudyError(
-                        f"{path} gives the {name[1]} of {name[0]} a second time. Keep one."
-                    )
-                columns[name] = np.where(
-                    rows < 0, np.nan, to_numbers(table.iloc[:, position]).to_numpy()[rows]
+        gaps = np.zeros(len(ids), bool)
+        for column, own in cells[~keys.duplicated()].items():
+            if (name := _name(str(column), table, path)) in columns:
+                raise StudyError(
+                    f"{path} gives the {name[1]} of {name[0]} a second time. Keep one."
                 )
-                gaps |= np.isnan(columns[name])
+            columns[name] = np.where(rows < 0, np.nan, to_numbers(own).to_numpy()[rows])
+            gaps |= np.isnan(columns[name])
         for mask, check, reason in (
             (rows < 0, "missing file", "has no row in the table"),
             (gaps & (rows >= 0), "non-finite values", "has missing or non-numeric measures"),

@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ _ABSENT = re.compile(r"\b(n/a|NA)\b", re.IGNORECASE)
 _NUMBER = re.compile(
     r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?(nan|inf)|n/?a", re.IGNORECASE
 )
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _TITLE_LINES = 20
 
 
@@ -74,7 +76,8 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(cells) and all(_NUMBER.fullmatch(cell) for cell in cells if cell)
+    """Mostly numbers: a first row with one bad cell is a flaw, not a header."""
+    return len(cells) > 1 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _is_numbered_header(rows: Array) -> bool:
@@ -91,7 +94,8 @@ def _separator(line: str) -> str | None:
 
 def _read_text(path: Path) -> SeriesFile:
     limits.require_at_most("bytes", path.stat().st_size, limits.TEXT_BYTES)
-    lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(' \t,;"')]
+    content = unicodedata.normalize("NFKC", path.read_text("utf-8-sig")).replace("\u2212", "-")
+    lines = [line for line in content.splitlines() if line.strip(' \t,;"')]
     limits.require_at_most("time points", len(lines) - _TITLE_LINES, limits.TIME_POINTS)
     separator = _separator(lines[len(lines) // 2]) if lines else None
     start = next(
@@ -104,9 +108,9 @@ def _read_text(path: Path) -> SeriesFile:
         _cells(lines[-1], separator)
     )  # as pandas and R write
     body = [
-        line.strip(" \t,;")
+        line.rstrip(" \t,;")
         for line in lines[max(start, numbers_rows) :]
-        if not line.startswith("#")
+        if not _COMMENT.match(line)
     ]
 
     widths = [
@@ -119,7 +123,9 @@ def _read_text(path: Path) -> SeriesFile:
     text = "\n".join(body).replace('"', "")
     text = text if separator == "," else text.replace(",", ".")
     text = _ABSENT.sub("nan", text) if "a" in text or "A" in text else text
-    values = np.loadtxt(io.StringIO(text), delimiter=separator, ndmin=2)[:, int(numbers_rows) :]
+    values = np.loadtxt(io.StringIO(text), comments=None, delimiter=separator, ndmin=2)[
+        :, int(numbers_rows) :
+    ]
     header = tuple(cell.lstrip("# ") for cell in top if cell.strip("# ")) if start else ()
     if not start and not numbers_rows and _is_numbered_header(values):
         header, values = tuple(f"{label:.0f}" for label in values[0]), values[1:]

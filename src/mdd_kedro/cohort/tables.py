@@ -47,7 +47,10 @@ def is_missing(cell: str) -> bool:
 
 def to_numbers(cells: "pd.Series[str]") -> "pd.Series[float]":
     """Read numbers with a decimal point or comma. Anything else, and missing codes, become NaN."""
-    numbers = pd.to_numeric(cells.str.replace(",", ".").str.replace("\u2212", "-"), errors="coerce")
+    numbers = pd.to_numeric(
+        cells.str.normalize("NFKC").str.replace(",", ".").str.replace("\u2212", "-"),
+        errors="coerce",
+    )
     return numbers.astype(float).where(
         (numbers.abs() < float("inf")) & ~cells.map(is_missing).astype(bool)
     )

@@ -17,6 +17,7 @@ from mdd_kedro.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
+_NOT_GENERATIVE = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs
 _KEY = "mdd_kedro.fingerprint"
 
 
@@ -90,7 +91,7 @@ class MlflowRuns(AbstractDataset[list[Run], list[str]]):
         if experiment is None:
             artifacts = (database.resolve().parent / "mlartifacts").as_uri() if database else None
             experiment = client.get_experiment(
-                client.create_experiment(self._experiment, artifacts)
+                client.create_experiment(self._experiment, artifacts, _NOT_GENERATIVE)
             )
         elif experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
@@ -128,12 +129,18 @@ def _delete(client: Any, run: Any) -> None:
 
 
 def _log_bundle(client: Any, run_id: str, folder: Path) -> None:
-    """The model is then at ``runs:/<run ID>/model``."""
+    """Log it as ``runs:/<run ID>/model``, less the hashes that recognise training subjects."""
     from mlflow.pyfunc import save_model
 
+    from mdd_kedro.bundle import storage
+    from mdd_kedro.bundle.card import render_card
+
+    description, arrays = storage.read(folder)
+    description["training"]["hashes"] = []
     with tempfile.TemporaryDirectory() as scratch:
         model, loader = f"{scratch}/model", "mdd_kedro.bundle.mlflow_model"
-        save_model(model, loader_module=loader, data_path=str(folder), pip_requirements=[])
+        storage.write(Path(scratch, "bundle"), description, arrays, render_card(description))
+        save_model(model, loader_module=loader, data_path=f"{scratch}/bundle", pip_requirements=[])
         client.log_artifacts(run_id, model, "model")
 
 

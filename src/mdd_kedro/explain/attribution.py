@@ -54,7 +54,7 @@ def _add(parts: list[Attributions]) -> Attributions:
 
 
 def _linear(model: LinearModel, viewed: Viewed, sample: Sample, factor: float) -> Attributions:
-    values = factor * viewed.standardised(np.arange(len(viewed))) * model.weights
+    values = factor * model.terms(viewed, np.arange(len(viewed)))
     if model.view.kind == "dynamics":
         return {"functional.regions": values.reshape(len(values), 2, -1).sum(1)}
     return _of_structure(values, sample) if model.view.kind == "structural" else _of_edges(values)
@@ -152,8 +152,8 @@ def _network(
 def _ensemble(ensemble: Ensemble, sample: Sample, device: torch.device) -> Attributions:
     views = ensemble.views(sample, np.arange(len(sample)))
     parts = [
-        _linear(model, views[kind], sample, ensemble.stack[i])
-        for i, (kind, model) in enumerate(ensemble.linear.items())
+        _linear(model, views[model.view.kind], sample, ensemble.stack[i])
+        for i, model in enumerate(ensemble.linear.values())
     ]
     graphs = [
         _batch(one, device) for one in regional_graphs(views, sample.layout, ensemble.neighbours)

@@ -96,6 +96,16 @@ def read_maps(
     return Maps(values, digests, sketch, mean.reshape(PREVIEW.shape, order="F"), findings)
 
 
+def _reordered(headers: dict[int, tuple[str, ...]]) -> list[int]:
+    usual = Counter(filter(None, headers.values())).most_common(1)
+    return [
+        row
+        for row, own in headers.items()
+        for header, _ in usual
+        if own != header and sorted(own) == sorted(header)
+    ]
+
+
 def read_signals(
     cohort: Cohort, names: list[str], reader: SignalReader, shortest: int
 ) -> tuple[dict[str, Series], list[Finding]]:
@@ -133,6 +143,13 @@ def read_signals(
             flaw = FlawedScan(
                 "wrong region count",
                 f"has {by_row.pop(row).shape[1]} regions; most files have {width}",
+            )
+            findings.append(_finding(ids[row], flaw, paths[name][row]))
+        for row in _reordered(
+            {row: reader.headers.get(paths[name][row], ()) for row in sorted(by_row)}
+        ):
+            flaw = FlawedScan(
+                "wrong region order", "lists its regions in another order than most files"
             )
             findings.append(_finding(ids[row], flaw, paths[name][row]))
         series[name] = Series.stack(

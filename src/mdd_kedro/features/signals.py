@@ -72,6 +72,8 @@ class SignalReader:
 
     def __init__(self, atlases: list[Atlas], bold: BoldParams) -> None:
         self._atlases, self._bold = {atlas.name: atlas for atlas in atlases}, bold
+        self.headers: dict[str, tuple[str, ...]] = {}  # of the files read, to compare their order
+        self._distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._averages, self._lock = lru_cache(16)(self._make_average), threading.Lock()
 
     def _make_average(self, name: str, grid: Grid) -> sparse.csr_array:
@@ -131,6 +133,7 @@ class SignalReader:
         if is_image(path):
             return self._from_image(path, names, confounds)
         file = read_series(path)
+        self.headers[str(path)] = self._distinct.setdefault(file.header, file.header)
         return [_columns(file, self._atlases[name]) for name in names]
 
 

@@ -22,18 +22,37 @@ MAX_DUAL_SUBJECTS = 2500
 """The solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
 
 
+def _age_basis(covariates: Covariates, log_age: Array) -> Array:
+    """A constant and, given the mean and SD of log age, five bumps that tile the age range."""
+    constant = np.ones((len(covariates.site), 1))
+    if not len(log_age):
+        return constant
+    z = (np.log(covariates.age_sex[:, :1]) - log_age[0]) / log_age[1]
+    return np.hstack([constant, 0.9 * np.exp(-((z - np.arange(-2, 3)) ** 2))])
+
+
 @dataclass(frozen=True)
 class LinearModel:
-    """probability = σ(slope · (standardised features · weights) + intercept)"""
+    """probability = σ(slope · (standardised features · weights) + intercept)
+
+    With ``log_age``, the weights change smoothly with the subject's age.
+    """
 
     view: View
-    weights: Array
+    weights: Array  # [age basis, features]
+    log_age: Array
     calibration: Array
 
+    def terms(self, viewed: Viewed, rows: Array) -> Array:
+        """Return what each feature adds to the decision."""
+        weights = (
+            _age_basis(viewed.covariates[rows], self.log_age).astype(np.float32) @ self.weights
+        )
+        return np.asarray(viewed.standardised(rows) * weights)
+
     def decision(self, viewed: Viewed) -> Array:
-        weights = self.weights.astype(float)
         return np.concatenate(
-            [viewed.standardised(rows) @ weights for rows in row_blocks(len(viewed))]
+            [self.terms(viewed, rows).sum(1, dtype=float) for rows in row_blocks(len(viewed))]
         )
 
     def probability(self, sample: Sample, rows: Array) -> Array:
@@ -46,11 +65,17 @@ class LinearModel:
         return self.probability(sample, test) if len(test) else np.empty(0)
 
     def to_arrays(self) -> dict[str, Array]:
-        return self.view.to_arrays() | {"weights": self.weights, "calibration": self.calibration}
+        return self.view.to_arrays() | {
+            "weights": self.weights,
+            "log_age": self.log_age,
+            "calibration": self.calibration,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> LinearModel:
-        return cls(View.from_arrays(arrays), arrays["weights"], arrays["calibration"])
+        return cls(
+            View.from_arrays(arrays), arrays["weights"], arrays["log_age"], arrays["calibration"]
+        )
 
 
 @dataclass(frozen=True)
@@ -74,10 +99,15 @@ def _nuisance(covariates: Covariates, params: HarmonizationParams) -> Array:
     return np.hstack(columns)
 
 
-def fit_linear(viewed: Viewed, labels: Array, params: HarmonizationParams) -> LinearFit:
+def fit_linear(
+    viewed: Viewed, labels: Array, params: HarmonizationParams, by_age: bool = False
+) -> LinearFit:
     """Fit a calibrated ridge, a block of columns at a time so that whole-brain voxels fit."""
     n, features = len(viewed), viewed.raw.n_features
-    weights, held_out, fits = np.zeros(features, np.float32), np.empty(n), []
+    ages = np.log(viewed.covariates.age_sex[:, 0])
+    log_age = np.array([ages.mean(), max(ages.std(), 0.01)] if by_age else [])
+    basis = _age_basis(viewed.covariates, log_age)
+    weights, held_out, fits = np.zeros((basis.shape[1], features), np.float32), np.empty(n), []
     n_parts = -(-n // MAX_DUAL_SUBJECTS)
     for part in (np.arange(start, n, n_parts) for start in range(n_parts)):
         blocks, gram = (
@@ -86,11 +116,15 @@ def fit_linear(viewed: Viewed, labels: Array, params: HarmonizationParams) -> Li
         )
         for block in (viewed.standardised(part, columns) for columns in blocks):
             gram += block @ block.T
+        gram *= basis[part] @ basis[part].T
         fits.append(fit_ridge(gram, labels[part], _nuisance(viewed.covariates[part], params)))
-        held_out[part], dual = fits[-1].held_out, fits[-1].dual.astype(np.float32) / n_parts
+        held_out[part], dual = (
+            fits[-1].held_out,
+            (basis[part].T * fits[-1].dual / n_parts).astype(np.float32),
+        )
         for columns in blocks:
-            weights[columns] += dual @ viewed.standardised(part, columns)
-    model = LinearModel(viewed.view, weights, fit_calibration(held_out[:, None], labels))
+            weights[:, columns] += dual @ viewed.standardised(part, columns)
+    model = LinearModel(viewed.view, weights, log_age, fit_calibration(held_out[:, None], labels))
     error, penalty = np.mean([(fit.error, fit.penalty) for fit in fits], axis=0)
     return LinearFit(model, held_out, float(error), float(penalty))
 

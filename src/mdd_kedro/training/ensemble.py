@@ -58,7 +58,8 @@ class Ensemble:
         return [*self.linear, "network"]
 
     def views(self, sample: Sample, rows: Array) -> dict[str, Viewed]:
-        return {kind: model.view.of(sample, rows) for kind, model in self.linear.items()}
+        distinct = {model.view.kind: model.view for model in self.linear.values()}
+        return {kind: view.of(sample, rows) for kind, view in distinct.items()}
 
     def scores(self, sample: Sample, rows: Array, runtime: Runtime) -> Array:
         """Return ``[rows, members]``."""
@@ -68,7 +69,7 @@ class Ensemble:
             _logits(network, inputs, np.arange(len(rows)), runtime) for network in self.networks
         ]
         return np.column_stack(
-            [*(m.decision(views[kind]) for kind, m in self.linear.items()), np.mean(logits, 0)]
+            [*(m.decision(views[m.view.kind]) for m in self.linear.values()), np.mean(logits, 0)]
         )
 
     def test_scores(self, sample: Sample, test: Array, runtime: Runtime) -> Array:
@@ -175,6 +176,10 @@ def fit_ensemble(sample: Sample, split: Split, params: Parameters, runtime: Runt
     fits = {
         kind: fit_linear(viewed, labels, params.harmonization) for kind, viewed in views.items()
     }
+    if "tangent" in views:
+        fits["tangent_by_age"] = fit_linear(
+            views["tangent"], labels, params.harmonization, by_age=True
+        )
     inner = InnerFolds(
         regional_graphs(views, sample.layout, k), sample, split, settings.inner_folds, runtime
     )

@@ -1,0 +1,77 @@
+"""Time, memory and disk of ``kedro run`` on a simulated cohort of any size.
+
+    python -m benchmarks.scale 1563 atlas=dose atlas=aal,atlas_dir=/my/atlases
+
+Each further argument is one run's parameters, on top of two folds and one epoch per network.
+Memory is the peak of all the run's processes together, with shared pages counted once (Linux).
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from mdd_kedro import cache
+from mdd_kedro.cohort.simulate import simulate
+from mdd_kedro.parameters import SimulationParams
+from mdd_kedro.store import Entry
+
+_SHORT = "cv.folds=2,vit.epochs=1,fusion.epochs=1,ensemble.epochs=1,tracking.enabled=false"
+
+
+def run(pipeline, params):
+    command = [
+        Path(sys.executable).with_name("kedro"),
+        "run",
+        "--pipeline",
+        pipeline,
+        "--params",
+        params,
+    ]
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(
+                peak,
+                sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)]),
+            )
+        time.sleep(0.5)
+    if process.returncode:
+        sys.exit(process.returncode)
+    print(f"{pipeline}: {time.perf_counter() - started:.0f} s, {peak / 1e9:.1f} GB", flush=True)
+
+
+def stages(data_dir):
+    rows = [
+        Entry(entry.path).meta | {"stage": entry.stage, "mb": entry.size / 1e6}
+        for entry in cache.entries(data_dir)
+    ]
+    by_stage = pd.DataFrame(rows).groupby("stage", sort=False)
+    return by_stage.agg(
+        tasks=("mb", "size"),
+        seconds=("seconds", "sum"),
+        process_mb=("peak_memory_mb", "max"),
+        disk_mb=("mb", "sum"),
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cohort:
+        simulate(Path(cohort), SimulationParams(subjects=int(sys.argv[1]), sites=16))
+        for own in sys.argv[2:]:
+            print(f"\nSIMULATED, {sys.argv[1]} subjects, {own}")
+            with tempfile.TemporaryDirectory() as data_dir:
+                for pipeline in (
+                    "preprocessing",
+                    "fusion",
+                    "evaluation",
+                    "evaluation",
+                ):  # the last is up to date
+                    run(pipeline, f"cohort={cohort},data_dir={data_dir},{_SHORT},{own}")
+                print(stages(Path(data_dir)).round(1).to_string(), flush=True)

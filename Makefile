@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+ATLAS_DIR ?= $(if $(MDD_KEDRO_TEST_DATA),$(MDD_KEDRO_TEST_DATA)/atlases)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 

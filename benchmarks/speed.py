@@ -22,7 +22,7 @@ from mdd_kedro.resources import keep_freed_memory, measured
 
 # name: (module, calls to warm up, timed calls)
 CASES = {
-    "harmonize": ("study_cases", 0, 3),
+    "harmonize": ("study_cases", 0, 2),
     "harmonize_voxels": ("study_cases", 0, 1),
     "patch_embedding": ("training_cases", 2, 9),
     "vit_step": ("training_cases", 2, 9),

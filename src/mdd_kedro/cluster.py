@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -94,12 +93,12 @@ def connect(
     params: ClusterParams, workers: int, gpus: list[str], shared: Path, resources: ExitStack
 ) -> Client:
     """Return a client. ``resources`` closes it, and any cluster that was started for it."""
+    logging.getLogger("distributed").setLevel(logging.ERROR)
     resources.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
     if params.address:
         client = _existing(params)
     elif params.slurm is not None:
-        keys = resources.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=shared))
-        cluster = resources.enter_context(slurm_cluster(params, keys))
+        cluster = resources.enter_context(slurm_cluster(params, str(shared)))
         cluster.scale(workers)
         client = Client(cluster)
     else:

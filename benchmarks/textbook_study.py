@@ -53,7 +53,9 @@ def harmonize(values, subjects, train):
 
 
 def connectivity(series):
-    measure = ConnectivityMeasure(EmpiricalCovariance(), kind="correlation", standardize=False)
+    measure = ConnectivityMeasure(
+        EmpiricalCovariance(store_precision=False), kind="correlation", standardize=False
+    )
     matrices = measure.fit_transform(series).astype(np.float32)
     return np.arctanh(matrices - np.eye(matrices.shape[1], dtype=np.float32))
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -36,6 +37,24 @@ class Graph(NamedTuple):
         return matrix
 
 
+def _edge_list(adjacency: Tensor) -> list[Tensor]:
+    """List the edges by target, with nodes numbered through the batch.
+
+    Returns each edge's flat place in ``adjacency``, its target, its source and its opposite edge,
+    and where each node's edges start.
+    """
+    batch, regions, _ = adjacency.shape
+    pair = np.flatnonzero(adjacency.numpy())
+    target = pair // regions
+    first = target // regions * regions
+    source = first + pair - target * regions
+    edge_at = np.empty(adjacency.numel(), np.int32)
+    edge_at[pair] = np.arange(len(pair))
+    reverse = edge_at[source * regions + target - first].astype(np.int64)
+    starts = np.searchsorted(target, np.arange(batch * regions))
+    return [torch.from_numpy(array) for array in (pair, target, source, reverse, starts)]
+
+
 class _WeightedNeighbours(torch.autograd.Function):
     """out[h, i] = Σⱼ weight[h, i←j] · values[h, j], without a message tensor per edge.
 
@@ -57,13 +76,15 @@ class _WeightedNeighbours(torch.autograd.Function):
         target = source[reverse]
         dvalues = _sum_bags(weight.gather(1, reverse.expand_as(weight)), grad, source, starts)
         ones = grad.new_ones(grad.shape[2])
-        dweight = torch.stack(
-            [
-                g.index_select(0, target).mul_(v.index_select(0, source)) @ ones
-                for g, v in zip(grad, values, strict=True)
-            ]
-        )
+        dweight = torch.empty_like(weight)
+        for g, v, out in zip(grad, values, dweight, strict=True):
+            torch.mv(_rows(g, target).mul_(_rows(v, source)), ones, out=out)
         return dweight, dvalues, None, None, None
+
+
+def _rows(matrix: Tensor, index: Tensor) -> Tensor:
+    """NumPy copies rows as short as a head's several times faster than ``index_select``."""
+    return torch.from_numpy(matrix.detach().numpy().take(index.numpy(), axis=0))
 
 
 def _sum_bags(weight: Tensor, values: Tensor, source: Tensor, starts: Tensor) -> Tensor:
@@ -118,12 +139,8 @@ class GATEncoder(nn.Module):
 
     def over_edges(self, graph: Graph, values: Tensor, target: Tensor, source: Tensor) -> Tensor:
         """Score only the edges, a tenth of the pairs, which is what a CPU prefers."""
-        heads, batch, regions, _ = values.shape
-        i, j = (ends.contiguous() for ends in graph.adjacency().flatten(0, 1).nonzero().unbind(1))
-        pair = i * regions + j
-        j = j + i // regions * regions
-        reverse = torch.argsort(j.int(), stable=True)
-        starts = torch.searchsorted(i, torch.arange(batch * regions))
+        heads = len(values)
+        pair, i, j, reverse, starts = _edge_list(graph.adjacency())
         i, j_by_head = i.expand(heads, -1), j.expand(heads, -1)
 
         scores = target.gather(1, i) + source.gather(1, j_by_head)

@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 from mdd_kedro.cli import parse_params
-from mdd_kedro.config import flatten
-from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters import Parameters, flatten
 from tests.helpers import ROOT
 
 

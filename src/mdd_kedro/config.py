@@ -11,20 +11,11 @@ from pydantic import ValidationError
 
 from mdd_kedro.atlases import catalogue
 from mdd_kedro.errors import StudyError
-from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters import Parameters, flatten
 
 warnings.filterwarnings(
     "ignore", "register_new_resolver", module="kedro"
 )  # Kedro 1.7 on OmegaConf 2.4
-
-
-def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
 
 
 def validate(raw: dict[str, Any]) -> Parameters:

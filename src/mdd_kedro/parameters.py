@@ -270,3 +270,12 @@ class Parameters(Params):
     explain: ExplainParams = ExplainParams()
     cluster: ClusterParams = ClusterParams()
     tracking: TrackingParams = TrackingParams()
+
+
+def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

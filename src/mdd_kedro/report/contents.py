@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro import __version__
-from mdd_kedro.config import flatten
 from mdd_kedro.evaluation.paper_tables import PUBLISHED_ACCURACY
-from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters import Parameters, flatten
 from mdd_kedro.report.results import Results
 
 Rows = list[dict[Any, Any]]
@@ -49,6 +48,7 @@ def cohort_flow(results: Results) -> Rows:
 def cautions(results: Results) -> Rows:
     checkup = results.tables["checkup"]
     noted = checkup[checkup["action"] == "noted"]
+    noted = noted[noted["subject_id"].isna() | ~noted.duplicated(["subject_id", "check"])]
     noted = noted[
         noted["subject_id"].isna() | noted["subject_id"].isin(results.subjects["subject_id"])
     ]

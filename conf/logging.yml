@@ -2,13 +2,18 @@ version: 1
 disable_existing_loggers: false
 
 handlers:
-  console:
+  progress:
     class: logging.StreamHandler
+  problems:
+    class: logging.StreamHandler
+    level: WARNING
 
 loggers:
   mdd_kedro:
     level: INFO
+    handlers: [progress]
+    propagate: false
 
 root:
   level: WARNING
-  handlers: [console]
+  handlers: [problems]

@@ -52,7 +52,12 @@ def local_workers(
     workers: int, gpus: list[str], options: dict[str, Any]
 ) -> dict[int, dict[str, Any]]:
     """One single-task process each. GPUs are dealt out in turn."""
-    own = {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    own = {
+        "nthreads": 1,
+        "memory_limit": 0,
+        "silence_logs": logging.ERROR,
+        "config": {"logging": {"distributed": "error"}},
+    }
     envs = [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(workers)]
     return {
         i: {"cls": Nanny, "options": options | own | {"env": env}} for i, env in enumerate(envs)

@@ -1,4 +1,4 @@
-"""What each member adds to the ensemble: restacks finished studies, one more member at a time.
+"""What each idea adds to the ensemble, on the folds of finished studies that have time series.
 
 python -m benchmarks.ablation data ck seed1 seed2 seed3
 """
@@ -6,37 +6,62 @@ python -m benchmarks.ablation data ck seed1 seed2 seed3
 import sys
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 from mdd_kedro.datasets.cached import CachedPartitions
 from mdd_kedro.datasets.table import TableDataset
 from mdd_kedro.evaluation.metrics import auc
-from mdd_kedro.training.ensemble import fit_stack, stacked
+from mdd_kedro.parameters import HarmonizationParams
+from mdd_kedro.pipelines.handles import AtlasData
+from mdd_kedro.training.baselines import fit_linear
+from mdd_kedro.training.ensemble import RIDGES
 from mdd_kedro.training.splits import from_table
+from mdd_kedro.training.stack import fit_stack, stacked
+from mdd_kedro.training.views import View
 
-ORDER = [
-    "tangent",
-    "fisher_z",
-    "slow_tangent",
-    "dynamics",
-    "tangent_by_age",
-    "structural",
-    "network",
-]
+_SHARES = RIDGES["functional"]["connectivity"]
+RIDGE_STEPS = {
+    "tangent edges": {"tangent": 1},
+    "saturated signals instead": {"robust_tangent": 1},
+    "smoothed signals and Fisher-z edges": _SHARES,
+}
+STACK_STEPS = {
+    "connectivity": "weights that vary with age",
+    "dynamics": "amplitude and autocorrelation",
+    "structural": "structure",
+    "network": "the network",
+}
+
+
+def fold_aucs(data, split, ensemble):
+    sample, params, row = data.open(), HarmonizationParams(), {}
+    known, test = sample.labels[split.known], sample.labels[split.test]
+    views = {kind: View.fit(kind, sample, split.known, params) for kind in ["tangent", *_SHARES]}
+    tested = {kind: viewed.view.of(sample, split.test) for kind, viewed in views.items()}
+    for step, shares in RIDGE_STEPS.items():
+        fit = fit_linear([(views[kind], share) for kind, share in shares.items()], known, params)
+        row[step] = auc(test, sum(part.decision(tested[part.view.kind]) for part in fit.parts))
+    members, columns = [*dict.fromkeys(ensemble["model.members"].tolist()), "network"], []
+    for member in (member for member in STACK_STEPS if member in members):
+        columns.append(members.index(member))
+        stack = fit_stack(ensemble["held_out"][:, columns], known)
+        row[STACK_STEPS[member]] = auc(test, stacked(ensemble["test_scores"][:, columns], stack))
+    return row
 
 
 def cumulative_aucs(data_dir, atlas, study):
+    def stored(layer, name):
+        return CachedPartitions(f"{data_dir}/{layer}/{study}/{name}", atlas, name).load()
+
     subjects = TableDataset(f"{data_dir}/03_primary/{study}/{atlas}/subjects.csv").load()
     splits = TableDataset(f"{data_dir}/05_model_input/{study}/{atlas}/splits.csv").load()
-    ensembles = CachedPartitions(f"{data_dir}/06_models/{study}/ensembles", atlas, "").load()
-    labels, rows = subjects["label"].to_numpy(), []
-    for split in from_table(splits, subjects):
-        entry, columns, row = ensembles[f"{atlas}/{split.fold}/ensemble"], [], {}
-        members = [*entry["model.kinds"].tolist(), "network"]
-        for member in (member for member in ORDER if member in members):
-            columns.append(members.index(member))
-            stack = fit_stack(entry["held_out"][:, columns], labels[split.known])
-            row[member] = auc(labels[split.test], stacked(entry["test_scores"][:, columns], stack))
-        rows.append(row)
+    series, edges = stored("02_intermediate", "region_series"), stored("04_feature", "connectivity")
+    data = AtlasData(atlas, subjects, None, series["all"], edges[atlas])
+    ensembles = stored("06_models", "ensembles")
+    rows = Parallel(-1)(
+        delayed(fold_aucs)(data, split, ensembles[f"{atlas}/{split.fold}/ensemble"])
+        for split in from_table(splits, subjects)
+    )
     return pd.DataFrame(rows).mean()
 
 

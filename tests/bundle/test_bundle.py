@@ -11,6 +11,7 @@ import pytest
 from mlflow import MlflowClient
 
 from mdd_kedro.bundle import Bundle
+from mdd_kedro.bundle.storage import FORMAT
 from mdd_kedro.errors import StudyError
 from mdd_kedro.model_kinds import PORTABLE
 from tests.helpers import Study, write_cohort
@@ -185,7 +186,7 @@ def test_wrong_inputs_get_clear_errors(trained, bundle, new, tmp_path):
             lambda content: content.replace(b'"neighbours": 10', b'"neighbours": 11'),
             "damaged",
         ),
-        ("bundle.json", lambda content: json.dumps({"format": 2}).encode(), "has format 2"),
+        ("bundle.json", lambda content: json.dumps({"format": 3}).encode(), "has format 3"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused(trained, tmp_path, name, change, message):
@@ -212,8 +213,14 @@ def test_a_bundle_of_grey_matter_maps_reads_any_orientation(simulated, study, tm
     assert "SIMULATED" in (study.data_dir / "06_models/s/dose/bundle/model_card.md").read_text()
 
 
-def test_a_bundle_of_format_1_still_scores_as_it_did(monkeypatch):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_bundle_of_every_format_still_scores_as_it_did(version, monkeypatch, tmp_path):
     monkeypatch.chdir(FIXTURES / "format_1")
-    expected = pd.read_csv("expected.csv", dtype={"subject_id": str})
-    scored = Bundle.load("bundle").predict("cohort.csv", "measures.csv").probabilities
-    pd.testing.assert_frame_equal(scored, expected, atol=1e-4)
+    folder = FIXTURES / f"format_{version}"
+    assert json.loads((folder / "bundle/bundle.json").read_text())["format"] == version
+    expected = pd.read_csv(folder / "expected.csv", dtype={"subject_id": str})
+    Bundle.load(folder / "bundle").save(tmp_path / "saved again")
+    for bundle in (Bundle.load(folder / "bundle"), Bundle.load(tmp_path / "saved again")):
+        result = bundle.predict("cohort.csv", "measures.csv")
+        pd.testing.assert_frame_equal(result.probabilities, expected, atol=1e-4)
+        assert len(bundle.explain(result, "0003", "ensemble")) == 16

@@ -2,10 +2,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import logm, sqrtm
+from scipy.stats import zscore
 from sklearn.covariance import shrunk_covariance
 from sklearn.neighbors import NearestNeighbors
 
 from mdd_kedro.features.connectivity import Series, edge_table, fisher_z, to_matrices
+from mdd_kedro.features.dynamics import saturated
 from mdd_kedro.features.graphs import cosine_similarity, nearest_neighbours
 from mdd_kedro.features.tangent import fit_whitening, tangent_edges
 from tests.helpers import toy_series
@@ -45,3 +47,11 @@ def test_tangent_space_matches_scipy_and_scikit_learn():
     expected = [logm(whitening @ matrix @ whitening)[np.triu_indices(12, 1)] for matrix in matrices]
     stacked = Series.stack(series)
     np.testing.assert_allclose(tangent_edges(stacked, fit_whitening(stacked)), expected, atol=1e-4)
+
+
+def test_saturation_keeps_one_shared_spike_from_making_a_connection():
+    series = toy_series(0, np.random.default_rng(0), time=200).astype(float)
+    series[50, :2] += 15
+    tamed = saturated(Series.stack([100 * series + 1e4]))[0]
+    np.testing.assert_allclose(tamed, np.tanh(2 * zscore(series)), atol=1e-5)
+    assert fisher_z(series)[0] > 0.5 and abs(fisher_z(tamed)[0]) < 0.15

@@ -1,14 +1,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from mlflow import MlflowClient
+from scipy.special import expit
+from sklearn.linear_model import Ridge
 
-from mdd_kedro.evaluation.metrics import auc
+from benchmarks.ablation import cumulative_aucs
+from mdd_kedro.arrays import Rows
+from mdd_kedro.evaluation.metrics import auc, fold_metrics
 from mdd_kedro.training.baselines import fit_linear
 from mdd_kedro.training.ensemble import fit_ensemble
 from mdd_kedro.training.protocol import run_fold
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.splits import make_splits
+from mdd_kedro.training.stack import fit_stack, stacked
 from mdd_kedro.training.views import View
 from tests.helpers import SMALL, Study, toy_sample, write_cohort
 
@@ -17,7 +23,7 @@ def test_the_stack_gives_a_modality_of_noise_next_to_no_weight():
     sample = toy_sample(300, structural=0, functional=0.2)
     split = make_splits(sample.subjects, SMALL.cv, 0)[0]
     shares = fit_ensemble(sample, split, SMALL, Runtime("cpu")).choices()
-    assert shares["share.structural"] < 0.1 < shares["share.fisher_z"]
+    assert shares["share.structural"] < 0.1 < shares["share.connectivity"]
 
 
 def test_shuffled_labels_give_chance():
@@ -82,6 +88,56 @@ def test_weights_that_vary_with_age_find_an_effect_that_reverses_with_it():
     split, aucs = make_splits(sample.subjects, SMALL.cv, 0)[0], []
     viewed = View.fit("structural", sample, split.known, SMALL.harmonization)
     for by_age in (False, True):
-        model = fit_linear(viewed, sample.labels[split.known], SMALL.harmonization, by_age).model
+        labels = sample.labels[split.known]
+        model = fit_linear([(viewed, 1)], labels, SMALL.harmonization, by_age).model
         aucs.append(auc(sample.labels[split.test], model.score(sample, split.test)))
     assert aucs[0] < 0.7 and aucs[1] > 0.85
+
+
+def test_a_ridge_on_several_views_is_one_ridge_on_their_scaled_columns():
+    sample, rows = toy_sample(80), np.arange(80)
+    params = SMALL.harmonization.model_copy(update={"site": False, "age_sex": False})
+    shares = {"robust_tangent": 1.0, "fisher_z": 0.3}
+    views = [(View.fit(kind, sample, rows, params), share) for kind, share in shares.items()]
+    fit = fit_linear(views, sample.labels, params)
+    columns = np.hstack([share**0.5 * viewed.standardised(rows) for viewed, share in views])
+    expected = Ridge(fit.penalty).fit(columns, 2 * sample.labels - 1)
+    decision = sum(part.decision(v) for part, (v, _) in zip(fit.parts, views, strict=True))
+    np.testing.assert_allclose(decision, columns @ expected.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("by_age", [False, True])
+def test_a_ridge_does_not_learn_that_patients_are_middle_aged(by_age):
+    aucs = []
+    for seed in range(12):
+        sample, rng = toy_sample(600, seed), np.random.default_rng(seed)
+        age = sample.subjects["age"].to_numpy()
+        z = (age - age.mean()) / age.std()
+        ageing = np.column_stack([0.2 * z, 0.1 * z**2]) @ rng.normal(size=(2, 5000))
+        sample = replace(
+            sample,
+            subjects=sample.subjects.assign(label=(z**2 + rng.normal(size=600) < 1).astype(int)),
+            structure=Rows.of((ageing + rng.normal(size=ageing.shape)).astype(np.float32)),
+        )
+        split = make_splits(sample.subjects, SMALL.cv, 0)[0]
+        viewed = View.fit("structural", sample, split.known, SMALL.harmonization)
+        fit = fit_linear([(viewed, 1)], sample.labels[split.known], SMALL.harmonization, by_age)
+        aucs.append(auc(sample.labels[split.test], fit.model.score(sample, split.test)))
+    assert abs(np.mean(aucs) - 0.5) < 0.03
+
+
+def test_the_stack_drops_noise_and_recovers_true_probabilities():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(2000, 6))
+    truth = expit(1.5 * scores[:, 0] + 0.5 * scores[:, 1] - 0.4)
+    stack = fit_stack(scores, (rng.random(2000) < truth).astype(int))
+    assert np.median(stack[2:6]) < 0.02
+    assert np.abs(stacked(scores, stack) - truth).mean() < 0.025
+
+
+def test_the_ablation_ends_at_the_studys_ensemble(tmp_path):
+    study = Study(tmp_path / "data", **write_cohort(tmp_path), models="ensemble")
+    study.run()
+    steps = cumulative_aucs(study.data_dir, "custom", "s")
+    assert len(steps) == 7
+    assert steps.iloc[-1] == pytest.approx(fold_metrics(study.table("predictions"))["auc"].mean())

@@ -14,7 +14,7 @@ from mdd_kedro.arrays import Array
 from mdd_kedro.errors import StudyError
 from mdd_kedro.files import timestamp, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _ARRAYS, _CARD = "bundle.json", "arrays.safetensors", "model_card.md"
 
 
@@ -54,6 +54,10 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     if hashlib.sha256(content).hexdigest() != manifest["arrays_sha256"]:
         raise _damaged(folder, f"{_ARRAYS} is missing or does not match its checksum")
     texts = {name: np.array(value, str) for name, value in manifest["texts"].items()}
+    if manifest["format"] == 1 and "ensemble.kinds" in texts:
+        # Each ridge was a member of its own, and the network read plain tangent edges.
+        texts["ensemble.members"] = texts["ensemble.kinds"]
+        texts["ensemble.node_view"] = np.array("tangent")
     return manifest["description"], safetensors.load(content) | texts
 
 

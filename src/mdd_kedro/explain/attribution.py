@@ -21,7 +21,6 @@ from mdd_kedro.training.baselines import LinearModel
 from mdd_kedro.training.ensemble import Ensemble
 from mdd_kedro.training.networks import Graphs
 from mdd_kedro.training.predictor import Predictor
-from mdd_kedro.training.regional_inputs import regional_graphs
 from mdd_kedro.training.sample import Sample
 from mdd_kedro.training.views import Viewed
 
@@ -152,12 +151,11 @@ def _network(
 def _ensemble(ensemble: Ensemble, sample: Sample, device: torch.device) -> Attributions:
     views = ensemble.views(sample, np.arange(len(sample)))
     parts = [
-        _linear(model, views[model.view.kind], sample, ensemble.stack[i])
-        for i, model in enumerate(ensemble.linear.values())
+        _linear(part, views[part.view.kind], sample, ensemble.stack[i])
+        for i, ridge in enumerate(ensemble.ridges.values())
+        for part in ridge
     ]
-    graphs = [
-        _batch(one, device) for one in regional_graphs(views, sample.layout, ensemble.neighbours)
-    ]
+    graphs = [_batch(one, device) for one in ensemble.graphs(views, sample)]
     inputs = [graph.nodes for graph in graphs]
 
     def logits(*own: Graph) -> Tensor:

@@ -1,4 +1,4 @@
-"""Properties of the signals themselves, which correlation discards."""
+"""Other forms of the signals, and those of their properties that correlation discards."""
 
 import numpy as np
 
@@ -14,6 +14,12 @@ def smoothed(series: Series) -> Series:
         np.lib.stride_tricks.sliding_window_view(series[i], _WINDOW, 0) for i in range(len(series))
     )
     return Series.stack([window.mean(2) for window in windows])
+
+
+def saturated(series: Series) -> Series:
+    """tanh(2 z) of each standardised signal, so that a few large excursions cannot set a correlation."""
+    units = (unit_columns(series[i]) for i in range(len(series)))
+    return Series.stack([np.tanh(2 * len(unit) ** 0.5 * unit) for unit in units])
 
 
 def regional_dynamics(series: Series) -> Array:

@@ -50,19 +50,19 @@ def fit_ridge(gram: Array, labels: Array, nuisance: Array) -> DualRidge:
     return DualRidge(duals[:, best], float(penalties[best]), held_out, float(loss[best]))
 
 
-def fit_calibration(scores: Array, labels: Array, ridge: float = 1.0) -> Array:
+def fit_calibration(scores: Array, labels: Array, lasso: float = 0.0) -> Array:
     """Logistic regression on ``[subjects, k]`` held-out scores: k slopes, then the intercept.
 
     Slopes stay positive, so that chance in the held-out scores cannot reverse a ranking.
     """
     spread = scores.std(0).clip(1e-12)
     design = np.column_stack([scores / spread, np.ones(len(scores))])
-    penalty = np.r_[np.full(scores.shape[1], ridge), 0]
+    slopes = np.r_[np.ones(scores.shape[1]), 0]
 
     def cost(w: Array) -> tuple[float, Array]:
         logit = design @ w
-        loss = np.logaddexp(0, logit).sum() - labels @ logit + penalty @ w**2 / 2
-        return loss, design.T @ (expit(logit) - labels) + penalty * w
+        loss = np.logaddexp(0, logit).sum() - labels @ logit + slopes @ (w**2 / 2 + lasso * w)
+        return loss, design.T @ (expit(logit) - labels) + slopes * (w + lasso)
 
     bounds = [(0.01, None)] * scores.shape[1] + [(None, None)]
     best = minimize(cost, np.full(design.shape[1], 0.1), jac=True, method="L-BFGS-B", bounds=bounds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,13 @@ if TYPE_CHECKING:
 
 MAX_DUAL_SUBJECTS = 2500
 """The solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
+
+_SUBJECTS_FOR_AGE_CURVE = 50  # fewer cannot spare its five degrees of freedom
+
+
+def _log_age(covariates: Covariates) -> Array:
+    ages = np.log(covariates.age_sex[:, 0])
+    return np.array([ages.mean(), max(ages.std(), 0.01)])
 
 
 def _age_basis(covariates: Covariates, log_age: Array) -> Array:
@@ -80,10 +88,15 @@ class LinearModel:
 
 @dataclass(frozen=True)
 class LinearFit:
-    model: LinearModel
+    parts: list[LinearModel]  # one per view; their decisions add up
     held_out: Array  # leave-one-out scores of the rows it was fitted on
     error: float
     penalty: float
+
+    @property
+    def model(self) -> LinearModel:
+        (only,) = self.parts
+        return only
 
     def choices(self) -> dict[str, Any]:
         return {"features": self.model.view.kind, "penalty": self.penalty}
@@ -96,44 +109,55 @@ def _nuisance(covariates: Covariates, params: HarmonizationParams) -> Array:
         columns.append(covariates.site[:, None] == np.unique(covariates.site))
     if params.age_sex:
         columns.append(covariates.age_sex - covariates.age_sex.mean(0))
+    if params.age_sex and len(covariates.site) >= _SUBJECTS_FOR_AGE_CURVE:
+        columns.append(_age_basis(covariates, _log_age(covariates)))
     return np.hstack(columns)
 
 
+def _blocks(viewed: Viewed, rows: Array) -> Iterator[tuple[slice, Array]]:
+    """A block of columns at a time, so that whole-brain voxels fit in memory."""
+    for columns in spans(viewed.raw.n_features, 16 * TILE_VALUES // len(rows)):
+        yield columns, viewed.standardised(rows, columns)
+
+
 def fit_linear(
-    viewed: Viewed, labels: Array, params: HarmonizationParams, by_age: bool = False
+    views: Sequence[tuple[Viewed, float]],
+    labels: Array,
+    params: HarmonizationParams,
+    by_age: bool = False,
 ) -> LinearFit:
-    """Fit a calibrated ridge, a block of columns at a time so that whole-brain voxels fit."""
-    n, features = len(viewed), viewed.raw.n_features
-    ages = np.log(viewed.covariates.age_sex[:, 0])
-    log_age = np.array([ages.mean(), max(ages.std(), 0.01)] if by_age else [])
-    basis = _age_basis(viewed.covariates, log_age)
-    weights, held_out, fits = np.zeros((basis.shape[1], features), np.float32), np.empty(n), []
-    n_parts = -(-n // MAX_DUAL_SUBJECTS)
+    """Fit one calibrated ridge to views of the same subjects, each with its weight in the kernel."""
+    n, covariates = len(labels), views[0][0].covariates
+    log_age = _log_age(covariates) if by_age else np.empty(0)
+    basis = _age_basis(covariates, log_age)
+    weights = [np.zeros((basis.shape[1], v.raw.n_features), np.float32) for v, _ in views]
+    held_out, fits, n_parts = np.empty(n), [], -(-n // MAX_DUAL_SUBJECTS)
     for part in (np.arange(start, n, n_parts) for start in range(n_parts)):
-        blocks, gram = (
-            list(spans(features, 16 * TILE_VALUES // len(part))),
-            np.zeros((len(part), len(part))),
-        )
-        for block in (viewed.standardised(part, columns) for columns in blocks):
-            gram += block @ block.T
+        gram = np.zeros((len(part), len(part)))
+        for viewed, share in views:
+            for _, block in _blocks(viewed, part):
+                gram += share * (block @ block.T)
         gram *= basis[part] @ basis[part].T
-        fits.append(fit_ridge(gram, labels[part], _nuisance(viewed.covariates[part], params)))
-        held_out[part], dual = (
-            fits[-1].held_out,
-            (basis[part].T * fits[-1].dual / n_parts).astype(np.float32),
-        )
-        for columns in blocks:
-            weights[:, columns] += dual @ viewed.standardised(part, columns)
-    model = LinearModel(viewed.view, weights, log_age, fit_calibration(held_out[:, None], labels))
+        fits.append(fit_ridge(gram, labels[part], _nuisance(covariates[part], params)))
+        held_out[part] = fits[-1].held_out
+        dual = (basis[part].T * fits[-1].dual / n_parts).astype(np.float32)
+        for (viewed, share), own in zip(views, weights, strict=True):
+            for columns, block in _blocks(viewed, part):
+                own[:, columns] += share * dual @ block
+    calibration = fit_calibration(held_out[:, None], labels)
+    models = [
+        LinearModel(viewed.view, own, log_age, calibration)
+        for (viewed, _), own in zip(views, weights, strict=True)
+    ]
     error, penalty = np.mean([(fit.error, fit.penalty) for fit in fits], axis=0)
-    return LinearFit(model, held_out, float(error), float(penalty))
+    return LinearFit(models, held_out, float(error), float(penalty))
 
 
 def fit_baseline(model: str, sample: Sample, rows: Array, params: HarmonizationParams) -> LinearFit:
     """Fit ``linear_structural``, or ``linear_functional`` on whichever features err less."""
     kinds = ["structural"] if model == "linear_structural" else ["fisher_z", "tangent"]
     fits = (
-        fit_linear(View.fit(kind, sample, rows, params), sample.labels[rows], params)
+        fit_linear([(View.fit(kind, sample, rows, params), 1)], sample.labels[rows], params)
         for kind in kinds
     )
     return min(fits, key=lambda fit: fit.error)

@@ -1,4 +1,4 @@
-"""The ensemble: a ridge on each kind of feature and the regional network, stacked inside the fold.
+"""The ensemble: ridges and the regional network, stacked inside the fold.
 
 The stack learns from scores that each member gave to subjects it had not been fitted on: exact
 leave-one-out scores for a ridge, and inner folds for the network.
@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from mdd_kedro.arrays import Array, prefixed, under
 from mdd_kedro.guard import require_unseen
 from mdd_kedro.models.regional import RegionalNetwork
-from mdd_kedro.models.ridge import fit_calibration
 from mdd_kedro.training.baselines import LinearModel, fit_linear
 from mdd_kedro.training.loop import Inputs, Trainer, evaluate
 from mdd_kedro.training.networks import Graphs, graph_inputs, load_weights, weights_of
@@ -25,21 +23,22 @@ from mdd_kedro.training.regional_inputs import regional_graphs
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Sample
 from mdd_kedro.training.splits import Split, deal
-from mdd_kedro.training.views import KINDS, View, Viewed
+from mdd_kedro.training.stack import fit_stack
+from mdd_kedro.training.views import View, Viewed
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters import EnsembleParams, Parameters
 
-_STACK_PENALTY = 10.0
+RIDGES = {
+    "structural": {"structural": {"structural": 1.0}},
+    "functional": {
+        "connectivity": {"robust_tangent": 1.0, "slow_tangent": 0.3, "fisher_z": 0.3},
+        "dynamics": {"dynamics": 1.0},
+    },
+}
+"""Each modality's ridges, and the weight of each view that a ridge reads."""
 
-
-def fit_stack(held_out: Array, labels: Array) -> Array:
-    """Return a positive weight for each column of scores, and then the intercept."""
-    return fit_calibration(held_out, labels, _STACK_PENALTY)
-
-
-def stacked(scores: Array, stack: Array) -> Array:
-    return np.asarray(expit(scores @ stack[:-1] + stack[-1]))
+_NODE_VIEW = "robust_tangent"
 
 
 def _logits(network: RegionalNetwork, inputs: Inputs, rows: Array, runtime: Runtime) -> Array:
@@ -48,48 +47,59 @@ def _logits(network: RegionalNetwork, inputs: Inputs, rows: Array, runtime: Runt
 
 @dataclass(frozen=True)
 class Ensemble:
-    linear: dict[str, LinearModel]
+    ridges: dict[str, list[LinearModel]]  # a member's score is the sum of its parts
     networks: list[RegionalNetwork]  # one per inner fold; their scores are averaged
     stack: Array
     neighbours: int
+    node_view: str
 
     @property
     def members(self) -> list[str]:
-        return [*self.linear, "network"]
+        return [*self.ridges, "network"]
+
+    def _parts(self) -> list[tuple[str, LinearModel]]:
+        return [(member, part) for member, parts in self.ridges.items() for part in parts]
 
     def views(self, sample: Sample, rows: Array) -> dict[str, Viewed]:
-        distinct = {model.view.kind: model.view for model in self.linear.values()}
+        distinct = {part.view.kind: part.view for _, part in self._parts()}
         return {kind: view.of(sample, rows) for kind, view in distinct.items()}
+
+    def graphs(self, views: Mapping[str, Viewed], sample: Sample) -> list[Graphs]:
+        return regional_graphs(views, self.node_view, sample.layout, self.neighbours)
 
     def scores(self, sample: Sample, rows: Array, runtime: Runtime) -> Array:
         """Return ``[rows, members]``."""
         views = self.views(sample, rows)
-        inputs = graph_inputs(regional_graphs(views, sample.layout, self.neighbours), runtime)
+        inputs = graph_inputs(self.graphs(views, sample), runtime)
         logits = [
             _logits(network, inputs, np.arange(len(rows)), runtime) for network in self.networks
         ]
-        return np.column_stack(
-            [*(m.decision(views[m.view.kind]) for m in self.linear.values()), np.mean(logits, 0)]
-        )
+        decisions = [
+            sum(part.decision(views[part.view.kind]) for part in parts)
+            for parts in self.ridges.values()
+        ]
+        return np.column_stack([*decisions, np.mean(logits, 0)])
 
     def test_scores(self, sample: Sample, test: Array, runtime: Runtime) -> Array:
         """As ``scores``, but raise if a test subject was trained on."""
-        for model in self.linear.values():
-            require_unseen("The ensemble", model.view.harmonizer.trained_on, sample.ids[test])
+        for _, part in self._parts():
+            require_unseen("The ensemble", part.view.harmonizer.trained_on, sample.ids[test])
         return self.scores(sample, test, runtime) if len(test) else np.empty((0, len(self.members)))
 
     def to_arrays(self) -> dict[str, Array]:
         first = self.networks[0]
         arrays = {
             "stack": self.stack,
-            "kinds": np.array(list(self.linear)),
+            "kinds": np.array([part.view.kind for _, part in self._parts()]),
+            "members": np.array([member for member, _ in self._parts()]),
+            "node_view": np.array(self.node_view),
             "shapes": np.array(first.shapes),
             "design": np.array(
                 [len(self.networks), self.neighbours, first.width, first.corresponding]
             ),
         }
-        for kind, model in self.linear.items():
-            arrays |= prefixed(f"{kind}.", model.to_arrays())
+        for _, part in self._parts():
+            arrays |= prefixed(f"{part.view.kind}.", part.to_arrays())
         for i, network in enumerate(self.networks):
             arrays |= prefixed(f"network{i}.", weights_of(network))
         return arrays
@@ -103,11 +113,11 @@ class Ensemble:
         ]
         for i, network in enumerate(networks):
             load_weights(network, under(f"network{i}.", arrays), runtime)
-        linear = {
-            kind: LinearModel.from_arrays(under(f"{kind}.", arrays))
-            for kind in arrays["kinds"].tolist()
-        }
-        return cls(linear, networks, arrays["stack"], neighbours)
+        ridges: dict[str, list[LinearModel]] = {}
+        for member, kind in zip(arrays["members"].tolist(), arrays["kinds"].tolist(), strict=True):
+            part = LinearModel.from_arrays(under(f"{kind}.", arrays))
+            ridges.setdefault(member, []).append(part)
+        return cls(ridges, networks, arrays["stack"], neighbours, arrays["node_view"].item())
 
 
 @dataclass(frozen=True)
@@ -133,9 +143,7 @@ class InnerFolds:
         self, graphs: list[Graphs], sample: Sample, split: Split, folds: int, runtime: Runtime
     ) -> None:
         self.shapes = [one.nodes(np.arange(1)).shape[1:] for one in graphs]
-        self.corresponding = (
-            len(graphs) > 1 and sample.layout is not None and sample.layout.is_voxels
-        )
+        self.corresponding = len(graphs) > 1 and sample.has_voxels
         self.inputs, self.runtime = graph_inputs(graphs, runtime), runtime
         self.labels = sample.labels[split.known]
         part = deal(sample.subjects.iloc[split.known], folds, np.random.default_rng(split.seed))
@@ -168,21 +176,14 @@ class InnerFolds:
 
 def fit_ensemble(sample: Sample, split: Split, params: Parameters, runtime: Runtime) -> EnsembleFit:
     rows, settings, k = split.known, params.ensemble, params.graph.neighbours
-    labels, kinds = (
-        sample.labels[rows],
-        [kind for modality in sample.modalities for kind in KINDS[modality]],
-    )
-    views = {kind: View.fit(kind, sample, rows, params.harmonization) for kind in kinds}
-    fits = {
-        kind: fit_linear(viewed, labels, params.harmonization) for kind, viewed in views.items()
-    }
-    if "tangent" in views:
-        fits["tangent_by_age"] = fit_linear(
-            views["tangent"], labels, params.harmonization, by_age=True
-        )
-    inner = InnerFolds(
-        regional_graphs(views, sample.layout, k), sample, split, settings.inner_folds, runtime
-    )
+    labels, fits = sample.labels[rows], {}
+    views: dict[str, Viewed] = {}
+    for member, shares in (item for m in sample.modalities for item in RIDGES[m].items()):
+        views |= {kind: View.fit(kind, sample, rows, params.harmonization) for kind in shares}
+        read = [(views[kind], share) for kind, share in shares.items()]
+        fits[member] = fit_linear(read, labels, params.harmonization, member == "connectivity")
+    graphs = regional_graphs(views, _NODE_VIEW, sample.layout, k)
+    inner = InnerFolds(graphs, sample, split, settings.inner_folds, runtime)
     trials: list[dict[str, Any]] = []
     if settings.trials:
         from mdd_kedro.training.tuning import tune
@@ -190,10 +191,5 @@ def fit_ensemble(sample: Sample, split: Split, params: Parameters, runtime: Runt
         settings, trials = tune(lambda *args: inner.fit(*args)[1], labels, settings, split.seed)
     networks, network_scores = inner.fit(settings)
     held_out = np.column_stack([*(fit.held_out for fit in fits.values()), network_scores])
-    linear = {kind: fit.model for kind, fit in fits.items()}
-    return EnsembleFit(Ensemble(linear, networks, fit_stack(held_out, labels), k), held_out, trials)
-
-
-def across_atlases(held_out: list[Array], test_scores: list[Array], labels: Array) -> Array:
-    """Stack the members of several atlases' ensembles; return the test probabilities."""
-    return stacked(np.hstack(test_scores), fit_stack(np.hstack(held_out), labels))
+    ridges, stack = {member: fit.parts for member, fit in fits.items()}, fit_stack(held_out, labels)
+    return EnsembleFit(Ensemble(ridges, networks, stack, k, _NODE_VIEW), held_out, trials)

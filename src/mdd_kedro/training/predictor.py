@@ -15,11 +15,12 @@ from mdd_kedro.models.fusion import GraphClassifier
 from mdd_kedro.models.vit import RegionViT
 from mdd_kedro.training import networks
 from mdd_kedro.training.baselines import LinearModel
-from mdd_kedro.training.ensemble import Ensemble, stacked
+from mdd_kedro.training.ensemble import Ensemble
 from mdd_kedro.training.loop import probabilities
 from mdd_kedro.training.networks import Graphs
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
+from mdd_kedro.training.stack import stacked
 from mdd_kedro.training.views import View
 
 if TYPE_CHECKING:

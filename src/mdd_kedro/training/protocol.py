@@ -14,11 +14,12 @@ from mdd_kedro.model_kinds import BASELINES, MODALITIES, NETWORKS
 from mdd_kedro.models.vit import RegionViT
 from mdd_kedro.training import networks
 from mdd_kedro.training.baselines import fit_baseline
-from mdd_kedro.training.ensemble import fit_ensemble, stacked
+from mdd_kedro.training.ensemble import fit_ensemble
 from mdd_kedro.training.networks import Graphs
 from mdd_kedro.training.runtime import Runtime
 from mdd_kedro.training.sample import Harmonized, Sample
 from mdd_kedro.training.splits import Split
+from mdd_kedro.training.stack import stacked
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters

@@ -51,8 +51,10 @@ def _functional(fisher_z: Viewed, tangent: Viewed, k: int) -> Graphs:
     return Graphs(nodes, *connect(similarity, len(tangent), k), harmonizer.trained_on)
 
 
-def regional_graphs(views: Mapping[str, Viewed], layout: Layout | None, k: int) -> list[Graphs]:
+def regional_graphs(
+    views: Mapping[str, Viewed], node_view: str, layout: Layout | None, k: int
+) -> list[Graphs]:
     graphs = [_structural(views["structural"], layout, k)] if layout is not None else []
-    return graphs + (
-        [_functional(views["fisher_z"], views["tangent"], k)] if "tangent" in views else []
-    )
+    if node_view in views:
+        graphs.append(_functional(views["fisher_z"], views[node_view], k))
+    return graphs

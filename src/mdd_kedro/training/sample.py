@@ -49,6 +49,10 @@ class Sample:
         present = {"structural": self.structure, "functional": self.edges}
         return [name for name, values in present.items() if values is not None]
 
+    @property
+    def has_voxels(self) -> bool:
+        return self.layout is not None and self.layout.is_voxels
+
     def select(self, rows: Array) -> Sample:
         structure, edges, series = (
             None if x is None else x.select(rows) for x in (self.structure, self.edges, self.series)
@@ -95,7 +99,7 @@ class Harmonized:
             sample, modality, harmonizer, params, harmonizer.combat.mean, harmonizer.combat.sd
         )
         if modality == "structural":
-            return replace(fitted, spread=structural_spread(sample, harmonizer))
+            return replace(fitted, spread=harmonizer.spread(shared=sample.has_voxels))
         mean, sd = fitted.mean, fitted.spread
         if _on_series(modality, params):
             edges = fitted.read(rows)
@@ -152,14 +156,6 @@ class Harmonized:
         matrices -= self.mean.mean()
         matrices /= self.spread
         return matrices
-
-
-def structural_spread(sample: Sample, harmonizer: Harmonizer) -> Array:
-    """Voxels share one scale, which keeps near-empty ones quiet; measures have their own."""
-    sd = harmonizer.combat.sd
-    if sample.layout is not None and sample.layout.is_voxels:
-        sd = np.sqrt(np.square(sd).mean(keepdims=True))
-    return np.where(sd > 0, sd, np.inf)
 
 
 def _on_series(modality: str, params: HarmonizationParams) -> bool:

@@ -8,31 +8,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdd_kedro.arrays import Array, Rows
-from mdd_kedro.features.dynamics import regional_dynamics, smoothed
+from mdd_kedro.features.dynamics import regional_dynamics, saturated, smoothed
 from mdd_kedro.features.tangent import fit_whitening, tangent_edges
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
-from mdd_kedro.training.sample import Sample, structural_spread
+from mdd_kedro.training.sample import Sample
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters import HarmonizationParams
 
-KINDS = {
-    "structural": ("structural",),
-    "functional": ("fisher_z", "tangent", "slow_tangent", "dynamics"),
-}
+_STORED = {"structural": "structural", "fisher_z": "functional"}
+_FILTERS = {"slow_tangent": smoothed, "robust_tangent": saturated}
 
 
 def _extract(kind: str, sample: Sample, rows: Array, whitening: Array | None) -> tuple[Rows, Array]:
     """Return raw features, and the tangent space's whitening, which is fitted if ``None``."""
-    if kind in ("structural", "fisher_z"):
-        return sample.values("structural" if kind == "structural" else "functional").select(
-            rows
-        ), np.empty(0)
+    if kind in _STORED:
+        return sample.values(_STORED[kind]).select(rows), np.empty(0)
     assert sample.series is not None
     series = sample.series.select(rows)
     if kind == "dynamics":
         return Rows.of(regional_dynamics(series)), np.empty(0)
-    series = smoothed(series) if kind == "slow_tangent" else series
+    series = series if kind == "tangent" else _FILTERS[kind](series)
     whitening = fit_whitening(series) if whitening is None else whitening
     return Rows.of(tangent_edges(series, whitening)), whitening
 
@@ -48,12 +44,8 @@ class View:
     def fit(cls, kind: str, sample: Sample, rows: Array, params: HarmonizationParams) -> Viewed:
         raw, whitening = _extract(kind, sample, rows, None)
         harmonizer = Harmonizer.fit(raw, sample.covariates[rows], params)
-        sd = harmonizer.combat.sd
-        if kind == "structural":
-            sd = structural_spread(sample, harmonizer)
-        elif kind != "dynamics":  # edges share a unit, and so a scale
-            sd = np.sqrt(np.square(sd).mean(keepdims=True))
-        spread = np.where(sd > 0, sd, np.inf) * np.ones(raw.n_features, np.float32)
+        shared = sample.has_voxels if kind == "structural" else kind != "dynamics"
+        spread = harmonizer.spread(shared) * np.ones(raw.n_features, np.float32)
         return Viewed(cls(kind, harmonizer, whitening, spread), raw, sample.covariates[rows])
 
     def of(self, sample: Sample, rows: Array) -> Viewed:

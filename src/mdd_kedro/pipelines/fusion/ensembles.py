@@ -11,7 +11,8 @@ from mdd_kedro.store import Entry, Record, Task
 
 
 def _fit(workspace: Path, fold: Fold, params: Parameters) -> Record:
-    from mdd_kedro.training.ensemble import fit_ensemble, stacked
+    from mdd_kedro.training.ensemble import fit_ensemble
+    from mdd_kedro.training.stack import stacked
 
     sample, runtime = fold.data.open(), runtime_in(workspace, params)
     fit = fit_ensemble(sample, fold.split, params, runtime)
@@ -40,7 +41,7 @@ def fit_ensembles(plan: Plan, params: EnsembleParams) -> dict[str, Task]:
 
 
 def _stack(_: Path, ensembles: list[Entry], labels: Array) -> Record:
-    from mdd_kedro.training.ensemble import across_atlases
+    from mdd_kedro.training.stack import across_atlases
 
     held_out, test_scores = (
         [entry[name] for entry in ensembles] for name in ("held_out", "test_scores")

@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 from filelock import FileLock
 from mlflow import MlflowClient
+from sqlalchemy import Engine, event
 
 from mdd_kedro.__main__ import commands
 from mdd_kedro.datasets import tracking
@@ -118,6 +119,20 @@ def test_runs_left_open_by_ctrl_c_are_replaced(study, own_mlflow, monkeypatch):
         assert "The same command continues" in study.fail(tracking__enabled=True)
     assert "RUNNING" in statuses()
     study.run(tracking__enabled=True)
+    assert statuses() == ["FINISHED"] * 8
+
+
+def test_ctrl_c_while_the_mlflow_store_is_being_made(study, own_mlflow):
+    def interrupt(_connection, _cursor, statement, *_):
+        if "CREATE TABLE input_tags" in statement:
+            raise KeyboardInterrupt
+
+    event.listen(Engine, "before_cursor_execute", interrupt)
+    try:
+        assert "The same command continues" in study.fail(tracking__enabled=True)
+    finally:
+        event.remove(Engine, "before_cursor_execute", interrupt)
+    assert "Logged 2 models" in study.run(tracking__enabled=True)
     assert statuses() == ["FINISHED"] * 8
 
 

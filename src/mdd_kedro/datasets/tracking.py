@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 from kedro.io import AbstractDataset
 
-from mdd_kedro.files import write_atomically
+from mdd_kedro.files import replacing, write_atomically
 from mdd_kedro.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,8 @@ class MlflowRuns(AbstractDataset[list[Run], list[str]]):
         try:
             # Processes that create a SQLite store at the same time collide.
             with FileLock(f"{database}.lock" if database else self._receipts / ".lock"):
+                if database and not database.exists():
+                    _create_store(database)
                 self._log(pending)
         except (MlflowException, SQLAlchemyError) as error:
             log.warning(
@@ -89,7 +91,7 @@ class MlflowRuns(AbstractDataset[list[Run], list[str]]):
         client, database = MlflowClient(self.uri), self._sqlite_file()
         experiment = client.get_experiment_by_name(self._experiment)
         if experiment is None:
-            artifacts = (database.resolve().parent / "mlartifacts").as_uri() if database else None
+            artifacts = _artifact_root(database) if database else None
             experiment = client.get_experiment(
                 client.create_experiment(self._experiment, artifacts, _NOT_GENERATIVE)
             )
@@ -119,6 +121,18 @@ class MlflowRuns(AbstractDataset[list[Run], list[str]]):
 
     def _describe(self) -> dict[str, Any]:
         return {"experiment": self._experiment}
+
+
+def _create_store(database: Path) -> None:
+    """MLflow makes its tables in many steps, and never opens a store that was left half-way."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with replacing(database) as draft:
+        SqlAlchemyStore(f"sqlite:///{draft}", _artifact_root(database)).engine.dispose()
+
+
+def _artifact_root(database: Path) -> str:
+    return (database.resolve().parent / "mlartifacts").as_uri()
 
 
 def _delete(client: Any, run: Any) -> None:

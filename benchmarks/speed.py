@@ -98,6 +98,8 @@ def main():
     )
     parser.add_argument("--output", type=Path, default=Path("data/08_reporting/benchmarks.csv"))
     options, rows = parser.parse_args(), []
+    if options.device.startswith("cuda") and not torch.cuda.is_available():
+        parser.error("PyTorch sees no GPU.")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
         sorted({f"benchmarks.{CASES[case][0]}" for case in options.cases})

@@ -24,23 +24,25 @@ from tests.helpers import toy_sample
 
 _NONE = "simulation.structural_effect=0,simulation.functional_effect=0"
 _SITES = f"{_NONE},simulation.site_effect=2,simulation.patient_share_spread=0.3"
-_ALL = "models=[cross_attention,linear_structural,linear_functional]"
+_LINEAR = "linear_structural,linear_functional"
+_ALL = f"models=[cross_attention,{_LINEAR}]"
 SCENARIOS = {
     "no effect": f"{_NONE},simulation.patient_share_spread=0,{_ALL}",
     "structure only": "simulation.functional_effect=0,models=[cross_attention,structural]",
     "function only": "simulation.structural_effect=0,models=[cross_attention,functional]",
+    "coupling only": f"{_NONE},simulation.coupling_effect=0.5,models=[ensemble,concat,{_LINEAR}]",
     "site only": f"{_SITES},{_ALL}",
-    "site only, no ComBat": f"{_SITES},harmonization.site=false,models=[linear_structural,linear_functional]",
+    "site only, no ComBat": f"{_SITES},harmonization.site=false,models=[{_LINEAR}]",
 }
 
 
-def effects(seeds):
+def effects(seeds, scenarios, override):
     rows = []
-    for scenario, settings in SCENARIOS.items():
+    for scenario in scenarios:
         for seed in range(1, seeds + 1):
             with tempfile.TemporaryDirectory() as folder:
                 size = f"simulation.subjects=200,cv.folds=4,simulation.seed={seed},seed={seed}"
-                params = f"{size},{settings},tracking.enabled=false,data_dir={folder}"
+                params = f"{size},{SCENARIOS[scenario]},{override},tracking.enabled=false,data_dir={folder}"
                 command = [
                     Path(sys.executable).with_name("kedro"),
                     "run",
@@ -113,9 +115,11 @@ if __name__ == "__main__":
     parser.add_argument(
         "--cohorts", type=int, help="per scenario; by default 3 for effects and 300 for null"
     )
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--params", default="", help="for effects, such as models=ensemble")
     options = parser.parse_args()
     table = (
-        effects(options.cohorts or 3)
+        effects(options.cohorts or 3, options.scenarios, options.params)
         if options.check == "effects"
         else null(options.cohorts or 300)
     )

@@ -105,6 +105,15 @@ def test_the_simulation_is_seeded_and_marked(simulated, tmp_path):
     )
 
 
+@pytest.mark.parametrize("column", ["gm", "timeseries_dose", None])
+def test_a_table_of_simulated_scans_is_marked_too(simulated, tmp_path, column):
+    table = read(simulated).subjects.assign(diagnosis="patient")
+    scans = {column: table[column]} if column else {"gm": "real.nii"}
+    table = table[["subject_id", "diagnosis", "age", "sex"]].assign(**scans)
+    table.to_csv(tmp_path / "mine.csv", index=False)
+    assert read(tmp_path / "mine.csv").simulated == bool(column)
+
+
 @pytest.fixture
 def derivatives(tmp_path):
     (tmp_path / "participants.tsv").write_text(

@@ -1,5 +1,6 @@
 """Recognise what ``cohort`` points at, read it, and leave out whom the user does not want."""
 
+import os
 import re
 from pathlib import Path
 
@@ -45,7 +46,18 @@ def read_cohort(request: Request) -> Cohort:
     cohort = _dispatch(request)
     cohort.subjects = cohort.subjects.sort_values("subject_id", ignore_index=True)
     cohort.time_points = request.inputs.time_points or cohort.time_points
+    cohort.simulated = cohort.simulated or _has_simulated_scans(cohort)
     return cohort
+
+
+def _has_simulated_scans(cohort: Cohort) -> bool:
+    """A table of the simulator's files, even in part, is as simulated as their folder."""
+    scans = cohort.subjects.filter(regex="^(gm$|timeseries_)").to_numpy().ravel()
+    folders = {Path(folder) for folder in {os.path.dirname(scan) for scan in scans if scan}}
+    return any(
+        os.path.exists(above / rest_meta_mdd.SIMULATION_MARK)  # never raises, unlike Path.exists
+        for above in {above for folder in folders for above in folder.parents[:3]}
+    )
 
 
 def _listed_ids(path: Path) -> set[str]:

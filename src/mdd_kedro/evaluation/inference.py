@@ -92,7 +92,7 @@ def compare(metrics: pd.DataFrame, ratio: float, by: str = "model") -> pd.DataFr
                     first,
                     second,
                     pd.Series(a - b).mean(),
-                    *corrected_interval(a - b, ratio),
+                    *np.clip(corrected_interval(a - b, ratio), -1, 1),
                     *corrected_t_test(a - b, ratio),
                     plain_t_test(a, b),
                 )

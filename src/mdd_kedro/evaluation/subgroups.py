@@ -12,6 +12,7 @@ from mdd_kedro.evaluation.metrics import placements, scores
 
 _CLINICAL = ("episode", "medication")
 _CALIBRATION_BINS = 8
+_PEOPLE_PER_BIN = 10
 
 
 def delong_variance(label: Array, score: Array) -> float:
@@ -79,9 +80,9 @@ def subgroup_results(predictions: pd.DataFrame, subjects: pd.DataFrame) -> pd.Da
 def calibration(predictions: pd.DataFrame) -> pd.DataFrame:
     """Mean probability against the share of patients, in bins of equal size."""
     rank = predictions.groupby("model")["probability"].rank(method="min", pct=True)
-    bins = predictions.assign(bin=np.ceil(rank * _CALIBRATION_BINS).astype(int)).groupby(
-        ["model", "bin"]
-    )
+    people = predictions["model"].value_counts().min()
+    count = np.clip(people // _PEOPLE_PER_BIN, 2, _CALIBRATION_BINS)
+    bins = predictions.assign(bin=np.ceil(rank * count).astype(int)).groupby(["model", "bin"])
     return bins.agg(
         n=("label", "size"), predicted=("probability", "mean"), observed=("label", "mean")
     ).reset_index()

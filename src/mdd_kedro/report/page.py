@@ -41,6 +41,7 @@ def templates() -> Environment:
         "p": lambda p: "< 0.001" if p < 0.001 else _number(p, ".3f"),
         "name": MODEL_NAMES.__getitem__,
     }
+    environment.tests["known"] = math.isfinite
     return environment
 
 

@@ -126,10 +126,10 @@ def select_subjects(cohort: Cohort, checkup: Tables, rules: ExclusionParams) -> 
     patients, sites = subjects["label"].sum(), subjects["site"].nunique()
     kind = "Simulated cohort" if cohort.simulated else "Cohort"
     log.info(
-        "%s: %d patients and %d controls at %d sites",
+        "%s: %d patients and %d controls at %s",
         kind,
         patients,
         len(subjects) - patients,
-        sites,
+        f"{sites} sites" if sites > 1 else "one site",
     )
     return subjects

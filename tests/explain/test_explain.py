@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
+from benchmarks.random_weights import verdict
 from mdd_kedro.arrays import prefixed
 from mdd_kedro.cohort.simulate import PLANTED
 from mdd_kedro.explain import attribution
@@ -106,3 +107,9 @@ def test_the_report_says_when_a_map_is_unstable(tmp_path, shuffled):
     study.run("explain")
     assert list(study.table("modality_importance")["stable"]) == [not shuffled] * 2
     assert ("This map is unstable" in (study.folder() / "report.html").read_text()) == shuffled
+
+
+def test_the_maps_of_random_weights_are_unstable():
+    planted = dict.fromkeys(["structural", "functional"], np.arange(4))
+    params = SMALL.model_copy(update={"cv": SMALL.cv.model_copy(update={"folds": 10})})
+    assert list(verdict(toy_sample(120), planted, params, 0)["stable"]) == [False, False]

@@ -2,6 +2,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.special import logit
 
 from benchmarks.random_weights import verdict
@@ -74,6 +75,24 @@ def test_attributions_add_up_to_the_log_odds(fitted, model, monkeypatch):
     # What is left is the mean subject's log-odds, which each subject's graphs make vary a little.
     tolerance = 1e-4 if model.startswith("linear") else 0.2
     assert (log_odds - total).std() < tolerance * log_odds.std()
+
+
+def test_a_regions_attribution_is_the_sum_over_its_features(fitted):
+    predictor, test, _ = fitted
+    rows, cpu = np.arange(len(test)), torch.device("cpu")
+    graphs = [attribution._batch(predictor.graphs(test, m), cpu) for m in test.modalities]
+    structure, function = (predictor.harmonized(test, m) for m in test.modalities)
+    inputs = [torch.tensor(structure.standardised(rows)), graphs[1].nodes]
+    baselines = [0 * inputs[0], torch.tensor(function.mean_nodes()).expand_as(inputs[1])]
+
+    def logits(first, second):
+        embedded = first._replace(nodes=predictor.vit.embed(first.nodes))
+        return predictor.models["cross_attention"](embedded, second)
+
+    by_feature, _ = attribution._integrate(logits, inputs, baselines, graphs)
+    expected = by_feature.reshape(len(test), -1, 3).sum(2)
+    found = attribution.attribute(predictor, "cross_attention", test)["structural.regions"]
+    np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
 
 def test_planted_regions_lead_and_maps_are_written(simulated, study):

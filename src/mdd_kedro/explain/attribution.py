@@ -120,7 +120,10 @@ def _network(
     for modality, graph in zip(modalities, graphs, strict=True):
         values = predictor.harmonized(sample, modality)
         if modality == "structural":
-            inputs.append(torch.tensor(values.standardised(np.arange(len(sample))), device=device))
+            # Eq. 2 is linear, so a token's attribution is the sum of those of its region's voxels.
+            assert vit is not None
+            features = torch.tensor(values.standardised(np.arange(len(sample))), device=device)
+            inputs.append(vit.patches(features))
             baselines.append(torch.zeros_like(inputs[-1]))
         else:
             inputs.append(graph.nodes)
@@ -130,7 +133,7 @@ def _network(
 
     def logits(first: Graph, *rest: Graph) -> Tensor:
         if modalities[0] == "structural" and vit is not None:
-            first = first._replace(nodes=vit.embed(first.nodes))
+            first = first._replace(nodes=vit.encode(first.nodes)[:, 1:])
         out: Tensor = network(first, *rest)
         return out
 
@@ -140,7 +143,7 @@ def _network(
     ):
         if modality == "structural":
             parts += [
-                _of_structure(part, sample),
+                {"structural.regions": part.sum(2)},
                 {"structural.connections": _structural_connections(network, graphs)},
             ]
         else:

@@ -49,17 +49,17 @@ class RegionViT(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
-    def encode(self, values: Tensor) -> Tensor:
-        """Return ``[batch, 1 + regions, width]``, the classification token first."""
-        z = self.patches(values)  # Eq. 2
+    def encode(self, z: Tensor) -> Tensor:
+        """From embedded patches to ``[batch, 1 + regions, width]``, the classification token first."""
         z = torch.cat([self.cls.expand(len(z), -1, -1), z], 1) + self.position  # Eq. 3
         encoded: Tensor = self.layers(z)
         return encoded
 
     def embed(self, values: Tensor) -> Tensor:
         """Return the region embeddings that become the structural graph's nodes."""
-        return self.encode(values)[:, 1:]
+        return self.encode(self.patches(values))[:, 1:]
 
     def forward(self, values: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encode(values).flatten(1))  # Eq. 8 and 9
+        encoded = self.encode(self.patches(values))
+        logits: Tensor = self.head(encoded.flatten(1))  # Eq. 8 and 9
         return logits

@@ -23,6 +23,12 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Delete what a killed process was writing. No one else may be writing under ``folder``."""
+    for draft in folder.rglob(f".draft-{'[0-9a-f]' * 8}-*"):
+        draft.unlink()
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)

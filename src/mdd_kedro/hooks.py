@@ -7,6 +7,7 @@ from typing import Any
 from kedro.framework.hooks import hook_impl
 
 from mdd_kedro.atlases import catalogue
+from mdd_kedro.files import remove_drafts
 from mdd_kedro.locks import lock_results
 from mdd_kedro.parameters import Parameters
 
@@ -27,6 +28,7 @@ class StudyHooks:
         )
         for atlas in catalogue.parse(params.atlas):
             lock_results(results / atlas, self._resources)
+            remove_drafts(results / atlas)
         scheduler = Scheduler(params)
         self._resources.callback(scheduler.close)
         for name in pipeline.all_outputs():

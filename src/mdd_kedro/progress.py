@@ -19,14 +19,15 @@ _MOST_READERS = 16
 _WORTH_THREADS = 4
 
 
-def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
+def track(items: Iterable[T], total: int, what: str, at_once: int = 1) -> Iterator[T]:
+    """Yield finished items, of which ``at_once`` are worked on at a time."""
     started = reported = time.monotonic()
     log.info("%s: %d to do", what, total)
     for done, item in enumerate(tqdm(items, what, total, leave=False, disable=None), 1):
         yield item
         now = time.monotonic()
         if not sys.stderr.isatty() and now - reported > _SECONDS_BETWEEN_LINES and done < total:
-            left = (now - started) / done * (total - done)
+            left = (now - started) / max(done, min(at_once, total)) * (total - done)
             log.info("%s: %d of %d, about %s left", what, done, total, tqdm.format_interval(left))
             reported = now
     log.info("%s: done in %.1f s", what, time.monotonic() - started)

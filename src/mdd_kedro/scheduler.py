@@ -145,7 +145,7 @@ class Scheduler:
                 if self.is_remote or self.params.workers or self.gpus
                 else self._in_processes
             )
-        for _ in track(run(jobs), len(jobs), what):
+        for _ in track(run(jobs), len(jobs), what, self.workers):
             pass
 
     def close(self) -> None:

@@ -142,6 +142,15 @@ def test_a_second_run_of_the_same_study_is_told_so(study):
         study.run("preprocessing", study="other")
 
 
+def test_a_killed_writes_draft_goes_and_a_users_file_stays(study):
+    study.run("preprocessing")
+    files = [study.folder() / name for name in (".draft-0a1b2c3d-checkup.csv", ".draft-notes.txt")]
+    for file in files:
+        file.touch()
+    study.run("preprocessing")
+    assert [file.exists() for file in files] == [False, True]
+
+
 def test_freeing_the_cache_keeps_results_and_what_is_in_use(study, unbroken):
     study.run(seed=1)
     study.run()

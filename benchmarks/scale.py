@@ -22,6 +22,7 @@ from mdd_kedro.parameters import SimulationParams
 from mdd_kedro.store import Entry
 
 _SHORT = "cv.folds=2,vit.epochs=1,fusion.epochs=1,ensemble.epochs=1,tracking.enabled=false"
+_STUDY = ("preprocessing", "fusion", "evaluation", "evaluation")  # the last is up to date
 
 
 def run(pipeline, params):
@@ -67,11 +68,11 @@ if __name__ == "__main__":
         for own in sys.argv[2:]:
             print(f"\nSIMULATED, {sys.argv[1]} subjects, {own}")
             with tempfile.TemporaryDirectory() as data_dir:
-                for pipeline in (
-                    "preprocessing",
-                    "fusion",
-                    "evaluation",
-                    "evaluation",
-                ):  # the last is up to date
-                    run(pipeline, f"cohort={cohort},data_dir={data_dir},{_SHORT},{own}")
+                params = f"cohort={cohort},data_dir={data_dir},{_SHORT},{own}"
+                for pipeline in _STUDY:
+                    run(pipeline, params)
                 print(stages(Path(data_dir)).round(1).to_string(), flush=True)
+                for pipeline in ("explain", "final_model"):
+                    run(pipeline, params)
+                (bundle,) = Path(data_dir).glob("06_models/*/*/bundle")
+                run("predict", f"{params},bundle={bundle}")

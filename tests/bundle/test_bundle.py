@@ -107,6 +107,13 @@ def test_every_way_of_scoring_gives_the_same_probability(trained, bundle, new, t
     assert len(study.table("new_explanation")) == 24
 
 
+def test_measures_are_found_under_another_spelling(bundle, new):
+    table = pd.read_csv("measures.csv", dtype=str)
+    table.rename(columns=lambda name: name.upper().replace("_", " ")).to_csv("up.csv", index=False)
+    clean, typed = (bundle.predict(new, name).probabilities for name in ("measures.csv", "up.csv"))
+    pd.testing.assert_frame_equal(typed, clean)
+
+
 def test_the_bundle_holds_no_ids_and_no_pickle(trained, bundle):
     assert {path.name for path in trained.iterdir()} == {
         "bundle.json",

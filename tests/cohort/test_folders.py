@@ -11,6 +11,7 @@ from mdd_kedro.cohort.regional_tables import read_measures
 from mdd_kedro.cohort.request import Request
 from mdd_kedro.cohort.simulate import simulate
 from mdd_kedro.errors import StudyError
+from mdd_kedro.features.extraction import table_layout
 from mdd_kedro.parameters import ExclusionParams, InputParams, SimulationParams
 
 
@@ -205,6 +206,22 @@ def test_measures_beside_phenotypes_and_thousands_separators(tmp_path):
         [1011, 1980],
         [980, 2210.5],
     ]
-    path.write_text('id,a_area,b_area\n01,"2,210",980\n02,"1,980","1,011"\n')
-    with pytest.raises(StudyError, match="separate thousands"):
-        read_measures([str(path)], ids)
+    path.write_text("id;a_area;b_area\n01;2 210,5;980\n02;1\u202f980;1\xa0011\n", "utf-8")
+    assert read_measures([str(path)], ids).values.tolist() == [[2210.5, 980], [1980, 1011]]
+    for first, second in (("2,210", "980"), ("2.210", "980"), ("2,91", "2.210")):
+        path.write_text(f"id;a_area;b_area\n01;{first};{second}\n02;{second};{first}\n")
+        with pytest.raises(StudyError, match=f"separate thousands.*'{first}' and '{second}'"):
+            read_measures([str(path)], ids)
+    path.write_text("id,a_thickness,b_area\n01,2.250,980\n02,2.125,870\n")
+    assert read_measures([str(path)], ids).values.tolist() == [[2.25, 980], [2.125, 870]]
+
+
+def test_the_spelling_of_measures_changes_neither_regions_nor_their_order(tmp_path):
+    def measures(*headers):
+        (tmp_path / "m.csv").write_text(f"id,{','.join(headers)}\n01,1,2,3,4\n")
+        table = read_measures([str(tmp_path / "m.csv")], pd.Series(["01"]))
+        return table.values.tolist(), table_layout(table).offsets.tolist()
+
+    clean = measures("Right-Pallidum_volume", "lh_insula_area", "lh_insula_volume", "CSF_volume")
+    typed = measures("RIGHT PALLIDUM VOLUME", "lh insula area", "LH_Insula_Volume", "csf_volume")
+    assert clean == typed == ([[4, 2, 3, 1]], [0, 1, 3, 4])

@@ -10,7 +10,7 @@ from mdd_kedro.arrays import Array, Rows, under
 from mdd_kedro.atlases.atlas import Atlas
 from mdd_kedro.cohort import screening
 from mdd_kedro.cohort.records import Cohort, Finding, series_column
-from mdd_kedro.cohort.regional_tables import read_measures
+from mdd_kedro.cohort.regional_tables import column_key, read_measures
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.features.connectivity import Series, edge_table
 from mdd_kedro.features.extraction import read_maps, read_signals
@@ -71,15 +71,13 @@ class Intake:
             (self.table_regions[r], str(self._measures[m]))
             for r, m in zip(self.layout.regions, self.layout.positions, strict=True)
         ]
-        columns = {
-            name: i for i, name in enumerate(zip(table.regions, table.measures, strict=True))
-        }
-        if lacking := ["_".join(name) for name in wanted if name not in columns]:
+        columns = {key: i for i, key in enumerate(map(column_key, table.regions, table.measures))}
+        if lacking := ["_".join(name) for name in wanted if column_key(*name) not in columns]:
             raise StudyError(
                 f"structural_tables lack {a_few(lacking, 3)}, which the bundle was trained on."
             )
         return np.ascontiguousarray(
-            table.values[:, [columns[name] for name in wanted]]
+            table.values[:, [columns[column_key(*name)] for name in wanted]]
         ), table.findings
 
     def _series(self, cohort: Cohort) -> tuple[Series, list[Finding]]:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx")
 _MEASURE = "area|thickness|thicknessstd|volume|meancurv|gauscurv|foldind|curvind"
-_PARCELLATION = re.compile(r"^[lr]h\.(\S+)\.\w+$")
+_PARCELLATION = re.compile(r"^[lr]h\.(\S+)\.\w+$", re.IGNORECASE)
 _NOT_A_REGION = re.compile(
     r"MeanThickness|WhiteSurfArea|eTIV|Vol(NotVent\w*)?$|SurfaceHoles|hypointensities|vessel|5th-Ventricle",
     re.IGNORECASE,
@@ -34,6 +34,11 @@ class RegionalMeasures:
     regions: list[str]
     measures: list[str]
     findings: list[Finding]
+
+
+def column_key(region: str, measure: str) -> tuple[str, ...]:
+    """What identifies and orders a column, whatever its letter case and word separators."""
+    return tuple(" ".join(re.findall(r"[^\W_]+", name.casefold())) for name in (region, measure))
 
 
 def _read(path: Path) -> pd.DataFrame:
@@ -55,7 +60,9 @@ def _tables(sources: list[str]) -> dict[Path, pd.DataFrame]:
         if not inside:
             raise StudyError(f"structural_tables={source} holds no {', '.join(_SUFFIXES)} file.")
         kinds = {
-            p: match[1] for p, t in inside.items() if (match := _PARCELLATION.match(t.columns[0]))
+            p: match[1].lower()
+            for p, t in inside.items()
+            if (match := _PARCELLATION.match(t.columns[0]))
         }
         chosen = "aparc" if "aparc" in kinds.values() else min(kinds.values(), default="")
         if len(set(kinds.values())) > 1:
@@ -85,18 +92,24 @@ def _name(column: str, table: pd.DataFrame, path: Path) -> tuple[str, str]:
 def _require_one_decimal_mark(cells: pd.DataFrame, path: Path) -> None:
     """2,210 is two thousand beside 2.91 or 980, and about two beside 2,91."""
     flat = pd.Series(cells.to_numpy().ravel(), dtype=str)
-    commas = flat[flat.str.contains(r"\d,\d")]
-    if len(commas) and (
-        flat.str.contains(r"\d\.\d").any()
-        or (
-            commas.str.fullmatch(r"\d+(,\d{3})+").all()
-            and flat.str.fullmatch(r"\d{3}").any()
-            and not flat.str.fullmatch(r"\d{4,}").any()
-        )
+    commas, points = (flat[flat.str.contains(rf"\d[{mark}]\d")] for mark in ",.")
+    marked, whole = pd.concat([commas, points]), flat[flat.str.fullmatch(r"\d{3,}")]
+    if len(points):  # 2.210 is a usual thickness, so only its own column can cast doubt on it
+        whole = whole[np.isin(whole.index % cells.shape[1], points.index % cells.shape[1])]
+    if len(commas) and len(points):
+        examples = commas.iloc[0], points.iloc[0]
+    elif (
+        len(marked)
+        and marked.str.fullmatch(r"[1-9]\d{0,2}([,.]\d{3})+").all()
+        and set(whole.str.len()) == {3}
     ):
-        raise StudyError(
-            f"{path} seems to separate thousands, as in '{commas.iloc[0]}'. Save it without that."
-        )
+        examples = marked.iloc[0], whole.iloc[0]
+    else:
+        return
+    raise StudyError(
+        f"{path} seems to separate thousands: it holds both '{examples[0]}' and '{examples[1]}'. "
+        "Save it without thousands separators."
+    )
 
 
 def _measures(
@@ -120,6 +133,7 @@ def _measures(
 def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures:
     """Line the tables up with ``ids``. Whole-brain totals are left out, as they are not regions."""
     columns: dict[tuple[str, str], Array] = {}
+    spellings: dict[str, str] = {}
     findings = []
     for path, table in _tables(sources).items():
         keys, cells = _measures(table, ids, path)
@@ -131,7 +145,9 @@ def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures
             )
         gaps = np.zeros(len(ids), bool)
         for column, own in cells[~keys.duplicated()].items():
-            if (name := _name(str(column), table, path)) in columns:
+            region, measure = _name(str(column), table, path)
+            key = column_key(region, measure)
+            if (name := (spellings.setdefault(key[0], region), key[1])) in columns:
                 raise StudyError(
                     f"{path} gives the {name[1]} of {name[0]} a second time. Keep one."
                 )
@@ -145,7 +161,7 @@ def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures
             findings += [
                 Finding(subject, check, "flawed", reason, str(path)) for subject in ids[mask]
             ]
-    names = sorted(columns)
+    names = sorted(columns, key=lambda name: column_key(*name))
     if not 2 <= (count := len({region for region, _ in names})) <= limits.REGIONS:
         raise StudyError(
             f"structural_tables hold {count} regions; 2 to {limits.REGIONS:,} are possible."

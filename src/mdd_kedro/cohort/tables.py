@@ -34,6 +34,7 @@ _MISSING = {
     "[]",
 }
 _MISSING_CODE = re.compile(r"-9{2,}([.,]0*)?")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 
 
 def plain(text: str) -> str:
@@ -47,10 +48,8 @@ def is_missing(cell: str) -> bool:
 
 def to_numbers(cells: "pd.Series[str]") -> "pd.Series[float]":
     """Read numbers with a decimal point or comma. Anything else, and missing codes, become NaN."""
-    numbers = pd.to_numeric(
-        cells.str.normalize("NFKC").str.replace(",", ".").str.replace("\u2212", "-"),
-        errors="coerce",
-    )
+    text = cells.str.normalize("NFKC").str.replace(_THOUSANDS_SPACE, "", regex=True)
+    numbers = pd.to_numeric(text.str.replace(",", ".").str.replace("\u2212", "-"), errors="coerce")
     return numbers.astype(float).where(
         (numbers.abs() < float("inf")) & ~cells.map(is_missing).astype(bool)
     )

@@ -161,5 +161,5 @@ def read_signals(
 def table_layout(table: RegionalMeasures) -> Layout:
     """Each region's measures form its patch; one that a region lacks stays zero."""
     kinds, positions = np.unique(table.measures, return_inverse=True)
-    counts = np.unique(table.regions, return_counts=True)[1]
+    counts = list(Counter(table.regions).values())
     return Layout(np.r_[0, np.cumsum(counts)], positions, len(kinds))

@@ -128,7 +128,7 @@ def _read_tables(_: Path, cohort: Cohort, atlases: list[str], sources: list[str]
     usable = values[complete] if complete.any() else values
     arrays = {
         "sketch": complete[:, None] * (values - usable.mean(0)) / usable.std(0).clip(1e-9),
-        "regions": np.unique(table.regions),
+        "regions": np.array(list(dict.fromkeys(table.regions))),
         "measures": np.unique(table.measures),
     }
     for name in atlases:

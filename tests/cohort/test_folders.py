@@ -206,6 +206,9 @@ def test_measures_beside_phenotypes_and_thousands_separators(tmp_path):
         [1011, 1980],
         [980, 2210.5],
     ]
+    path.write_text('id,a_area,b_area\n01,"2,210",980\n02,"1,980","1,011"\n')
+    with pytest.raises(StudyError, match="separate thousands"):
+        read_measures([str(path)], ids)
     path.write_text("id;a_area;b_area\n01;2 210,5;980\n02;1\u202f980;1\xa0011\n", "utf-8")
     assert read_measures([str(path)], ids).values.tolist() == [[2210.5, 980], [1980, 1011]]
     for first, second in (("2,210", "980"), ("2.210", "980"), ("2,91", "2.210")):

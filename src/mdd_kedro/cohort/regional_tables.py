@@ -89,27 +89,19 @@ def _name(column: str, table: pd.DataFrame, path: Path) -> tuple[str, str]:
     return column, stated[0] if stated else path.stem
 
 
-def _require_one_decimal_mark(cells: pd.DataFrame, path: Path) -> None:
-    """2,210 is two thousand beside 2.91 or 980, and about two beside 2,91."""
+def _sign_of_thousands(cells: pd.DataFrame) -> tuple[str, str] | None:
+    """2,210 is two thousand beside 2.91 or 980, and about two beside 2,91. Return such a pair."""
     flat = pd.Series(cells.to_numpy().ravel(), dtype=str)
     commas, points = (flat[flat.str.contains(rf"\d[{mark}]\d")] for mark in ",.")
-    marked, whole = pd.concat([commas, points]), flat[flat.str.fullmatch(r"\d{3,}")]
+    if len(commas) and len(points):
+        return commas.iloc[0], points.iloc[0]
+    marked = commas if len(commas) else points
+    if marked.empty or not marked.str.fullmatch(r"[1-9]\d{0,2}([,.]\d{3})+").all():
+        return None
+    whole = flat[flat.str.fullmatch(r"\d{3,}")]
     if len(points):  # 2.210 is a usual thickness, so only its own column can cast doubt on it
         whole = whole[np.isin(whole.index % cells.shape[1], points.index % cells.shape[1])]
-    if len(commas) and len(points):
-        examples = commas.iloc[0], points.iloc[0]
-    elif (
-        len(marked)
-        and marked.str.fullmatch(r"[1-9]\d{0,2}([,.]\d{3})+").all()
-        and set(whole.str.len()) == {3}
-    ):
-        examples = marked.iloc[0], whole.iloc[0]
-    else:
-        return
-    raise StudyError(
-        f"{path} seems to separate thousands: it holds both '{examples[0]}' and '{examples[1]}'. "
-        "Save it without thousands separators."
-    )
+    return (marked.iloc[0], whole.iloc[0]) if set(whole.str.len()) == {3} else None
 
 
 def _measures(
@@ -126,13 +118,17 @@ def _measures(
         and not (_NOT_A_REGION.search(column) or is_phenotype(column))
         and (re.search(_MEASURE, column.lower()) or to_numbers(table.iloc[:, i]).notna().any())
     ]
-    _require_one_decimal_mark(table.iloc[:, regional], path)
+    if pair := _sign_of_thousands(table.iloc[:, regional]):
+        raise StudyError(
+            f"{path} seems to separate thousands: it holds both '{pair[0]}' and '{pair[1]}'. "
+            "Save it without thousands separators."
+        )
     return _key(table.iloc[:, position]), table.iloc[:, regional]
 
 
 def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures:
     """Line the tables up with ``ids``. Whole-brain totals are left out, as they are not regions."""
-    columns: dict[tuple[str, str], Array] = {}
+    columns: dict[tuple[str, ...], Array] = {}
     spellings: dict[str, str] = {}
     findings = []
     for path, table in _tables(sources).items():
@@ -146,11 +142,10 @@ def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures
         gaps = np.zeros(len(ids), bool)
         for column, own in cells[~keys.duplicated()].items():
             region, measure = _name(str(column), table, path)
-            key = column_key(region, measure)
-            if (name := (spellings.setdefault(key[0], region), key[1])) in columns:
-                raise StudyError(
-                    f"{path} gives the {name[1]} of {name[0]} a second time. Keep one."
-                )
+            name = column_key(region, measure)
+            region = spellings.setdefault(name[0], region)
+            if name in columns:
+                raise StudyError(f"{path} gives the {name[1]} of {region} a second time. Keep one.")
             columns[name] = np.where(rows < 0, np.nan, to_numbers(own).to_numpy()[rows])
             gaps |= np.isnan(columns[name])
         for mask, check, reason in (
@@ -161,10 +156,12 @@ def read_measures(sources: list[str], ids: "pd.Series[str]") -> RegionalMeasures
             findings += [
                 Finding(subject, check, "flawed", reason, str(path)) for subject in ids[mask]
             ]
-    names = sorted(columns, key=lambda name: column_key(*name))
-    if not 2 <= (count := len({region for region, _ in names})) <= limits.REGIONS:
+    names = sorted(columns)
+    if not 2 <= (count := len(spellings)) <= limits.REGIONS:
         raise StudyError(
             f"structural_tables hold {count} regions; 2 to {limits.REGIONS:,} are possible."
         )
     values = np.column_stack([columns[name] for name in names]).astype(np.float32)
-    return RegionalMeasures(values, [r for r, _ in names], [m for _, m in names], findings)
+    return RegionalMeasures(
+        values, [spellings[r] for r, _ in names], [m for _, m in names], findings
+    )

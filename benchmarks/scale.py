@@ -74,5 +74,5 @@ if __name__ == "__main__":
                 print(stages(Path(data_dir)).round(1).to_string(), flush=True)
                 for pipeline in ("explain", "final_model"):
                     run(pipeline, params)
-                (bundle,) = Path(data_dir).glob("06_models/*/*/bundle")
-                run("predict", f"{params},bundle={bundle}")
+                for bundle in sorted(Path(data_dir).glob("06_models/*/*/bundle")):
+                    run("predict", f"{params},bundle={bundle},atlas={bundle.parent.name}")

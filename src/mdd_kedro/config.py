@@ -88,7 +88,8 @@ def _with_bundles_atlas(params: Parameters, atlas_is_given: bool) -> Parameters:
     atlas = read_manifest(Path(params.bundle).expanduser())["description"]["atlas"]
     if atlas_is_given and list(catalogue.parse(params.atlas)) != [atlas]:
         raise StudyError(
-            f"The bundle was trained on atlas {atlas}, not {params.atlas[0]}. Leave atlas out."
+            f"The bundle was trained on atlas {atlas}, not {' and '.join(params.atlas)}. "
+            "Leave atlas out."
         )
     return params.model_copy(update={"atlas": [atlas]})
 

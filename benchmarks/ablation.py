@@ -16,6 +16,7 @@ from mdd_kedro.evaluation.metrics import auc
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.parameters.models import HarmonizationParams
 from mdd_kedro.pipelines.plan import AtlasData
+from mdd_kedro.pipelines.stored_modalities import StoredModality
 from mdd_kedro.validation.splits import from_table
 from mdd_kedro.validation.targets import Targets
 
@@ -63,9 +64,8 @@ def cumulative_aucs(data_dir, atlas, study):
 
     subjects = TableDataset(f"{data_dir}/03_primary/{study}/{atlas}/subjects.csv").load()
     splits = TableDataset(f"{data_dir}/05_model_input/{study}/{atlas}/splits.csv").load()
-    series = stored("02_intermediate", "region_series")
-    edges = stored("04_feature", "connectivity")
-    data = AtlasData(atlas, subjects, series, edges[atlas])
+    function = StoredModality(stored("04_feature", "connectivity")["functional"], atlas)
+    data = AtlasData(atlas, subjects, {"functional": function})
     ensembles = stored("06_models", "ensembles")
     rows = Parallel(-1)(
         delayed(fold_aucs)(data, split, ensembles[f"{atlas}/{split.fold}/ensemble"])

@@ -2,21 +2,16 @@
 
 import numpy as np
 
-from mdd_kedro.arrays import Rows
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.atlases.atlas import load_atlas
 from mdd_kedro.data.atlases.files import locate
 from mdd_kedro.data.cohort.discover import read_cohort
-from mdd_kedro.data.cohort.images import grey_matter_template
 from mdd_kedro.data.cohort.request import Request
-from mdd_kedro.data.scans.cohort_series import read_signals
-from mdd_kedro.data.scans.extraction import read_maps
-from mdd_kedro.data.scans.signals import SignalReader
-from mdd_kedro.data.scans.voxels import PREVIEW, MapReader
-from mdd_kedro.modalities.grey_matter import GreyMatter
+from mdd_kedro.modalities.kinds import kinds_of
+from mdd_kedro.modalities.reading import Source
 from mdd_kedro.modalities.sample import Sample
-from mdd_kedro.modalities.timeseries import TimeSeries
-from mdd_kedro.parameters.reading import BoldParams, ExclusionParams, InputParams
+from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters.reading import ModalityParams
 
 
 def builtin_atlas(name, atlas_dir=None):
@@ -24,14 +19,20 @@ def builtin_atlas(name, atlas_dir=None):
     return load_atlas(name, volumes, None, catalogue.N_REGIONS[name])
 
 
-def read_sample(folder, atlas):
-    cohort = read_cohort(Request(folder, (atlas.name,), InputParams()))
-    names = [atlas.name]
-    reader = MapReader([atlas], grey_matter_template(PREVIEW), 0.3)
-    maps = read_maps(cohort, names, reader)
-    series, findings = read_signals(cohort, SignalReader([atlas], BoldParams()), ExclusionParams())
-    assert all(finding.action == "noted" for finding in maps.findings + findings)
+def read_taken(path, atlas, **settings):
+    """The candidates, and each modality as its kind reads it."""
+    params = Parameters(atlas=atlas.name, **settings)
+    cohort = read_cohort(Request(path, (atlas.name,), params.inputs, modalities=params.modalities))
+    taken = {}
+    for name, kind in kinds_of(cohort, params).items():
+        declared = params.modalities.get(name, ModalityParams())
+        source = Source(name, declared, cohort, {atlas.name: atlas}, params)
+        taken[name] = kind.read(source)[atlas.name]
+    return cohort, taken
+
+
+def read_sample(folder, atlas, **settings):
+    cohort, taken = read_taken(folder, atlas, **settings)
+    assert all(finding.action == "noted" for own in taken.values() for finding in own.findings)
     subjects = cohort.subjects.assign(label=cohort.subjects["label"].astype(np.int64))
-    structure = GreyMatter(Rows.of(maps.values[atlas.name]), reader.layouts[0])
-    function = TimeSeries.of(series[atlas.name].series)
-    return Sample(subjects, {"structural": structure, "functional": function})
+    return Sample(subjects, {name: own.modality for name, own in taken.items()})

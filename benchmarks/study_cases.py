@@ -11,7 +11,7 @@ from mdd_kedro.data.cohort.dpabi import COLUMNS
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.data.scans.connectivity import Series, edge_table, to_matrices
 from mdd_kedro.data.scans.voxels import patch_layout
-from mdd_kedro.estimators.graph_networks import NETWORKS
+from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION, FUNCTIONAL, STRUCTURAL
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
 from mdd_kedro.modalities.features.graphs import nearest_neighbours
 from mdd_kedro.parameters import Parameters
@@ -83,7 +83,10 @@ def fold(side, setting):
 
     def ours():
         own = Fold(read_sample(setting.cohort, atlas), split, params)
-        return {model.name: own.predict(model) for model in NETWORKS}
+        return {
+            model.name: own.predict(model)
+            for model in (CROSS_ATTENTION, CONCAT, STRUCTURAL, FUNCTIONAL)
+        }
 
     if side == "ours":
         return ours

@@ -16,7 +16,7 @@ from mdd_kedro.estimators.training.loop import Trainer
 from mdd_kedro.estimators.training.runtime import Feed, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs
 from mdd_kedro.modalities.features.graphs import Graphs
-from mdd_kedro.nn.fusion import DualCrossAttention, GraphClassifier
+from mdd_kedro.nn.fusion import CrossAttention, GraphClassifier
 from mdd_kedro.nn.vit import RegionViT
 from mdd_kedro.validation.targets import Targets
 
@@ -89,7 +89,7 @@ def fusion_step(side, setting):
     if side == "ours":
         graphs = [Graphs.of_embeddings(x, 10) for x in nodes]
         return _our_step(
-            GraphClassifier(widths, FUSION, ADAM.dropout, DualCrossAttention),
+            GraphClassifier(widths, FUSION, ADAM.dropout, CrossAttention),
             graph_inputs(graphs, runtime),
             runtime,
         )

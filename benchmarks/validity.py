@@ -72,7 +72,7 @@ def _null_cohort(seed, permutations):
     sample = toy_sample(200, seed, structural=0, functional=0)
     params = Parameters(seed=seed)
     models = ["linear_structural", "linear_functional"]
-    chosen = choose_models(params.model_copy(update={"models": models}), sample.modalities)
+    chosen = choose_models(params.model_copy(update={"models": models}), sample)
     splits = make_splits(sample.subjects, params.cv, seed)
     predictions = predict_folds(sample, splits, chosen, params)
     scored = inference.score_models(predictions, sample.subjects)
@@ -119,7 +119,7 @@ def judge_cohort(design, seed, models, effect=0.0, params=None):
     sample = designs.cohort(design, seed, effect)
     params = params or Parameters(cv={"folds": 3 if seed % 2 else 10})
     params = validate(params.model_dump() | {"models": models})
-    chosen = choose_models(params, sample.modalities)
+    chosen = choose_models(params, sample)
     splits = make_splits(sample.subjects, params.cv, seed)
     predictions = predict_folds(sample, splits, chosen, params)
     tables = Evaluation(predictions, sample.subjects, chosen, simulated=True)

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from mdd_kedro.cli import run
 from mdd_kedro.config.validation import validate
-from mdd_kedro.estimators.registry import built_in, choose_models
+from mdd_kedro.estimators.registry import built_in, choose_models, kinds_in
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.dotted import flatten, nest
 from mdd_kedro.testing.toy import toy_measures, toy_sample
@@ -23,7 +23,7 @@ from mdd_kedro.validation.splits import make_splits
 
 ROOT = Path(__file__).parents[1]
 KEDRO = str(Path(sys.executable).with_name("kedro"))
-_BUILT_IN = built_in(["structural", "functional"])
+_BUILT_IN = built_in(kinds_in(toy_sample(6)))
 MODELS = [name for name, model in _BUILT_IN.items() if not model.stacks]
 PORTABLE = [name for name, model in _BUILT_IN.items() if model.is_portable]
 TINY = {
@@ -102,7 +102,7 @@ class Study:
 
 
 def model_named(name, sample, params=SMALL):
-    (model,) = choose_models(validate(params.model_dump() | {"models": name}), sample.modalities)
+    (model,) = choose_models(validate(params.model_dump() | {"models": name}), sample)
     return model
 
 

@@ -48,16 +48,20 @@ region_features:
   title: Structural features
   metadata: {kedro-viz: {layer: scans}}
 
-region_series:
-  <<: *cached
-  path: ${globals:data_dir}/02_intermediate/${globals:study}/region_series
-  title: Time series
-  metadata: {kedro-viz: {layer: scans}}
-
 connectivity:
   <<: *cached
   path: ${globals:data_dir}/04_feature/${globals:study}/connectivity
-  title: Connectivity
+  title: Time series and connectivity
+  metadata: {kedro-viz: {layer: scans}}
+
+other_modalities:  # matrices, maps, series and tables, a partition for each name under `modalities`
+  <<: *cached
+  path: ${globals:data_dir}/02_intermediate/${globals:study}/other_modalities
+  title: Other modalities
+  metadata: {kedro-viz: {layer: scans}}
+
+modalities:
+  <<: *handle
   metadata: {kedro-viz: {layer: scans}}
 
 # The checked cohort and its folds
@@ -180,6 +184,10 @@ all_predictions:
   name: predictions_all_repeats.csv
   metadata: {kedro-viz: {layer: predictions}}
 
+ablated_predictions:
+  <<: *handle
+  metadata: {kedro-viz: {layer: predictions}}
+
 permutations:
   <<: *cached
   path: ${globals:data_dir}/07_model_output/${globals:study}/permutations
@@ -226,6 +234,10 @@ calibration:
 confound_tests:
   <<: *result
   name: confound_tests.csv
+
+modality_ablation:
+  <<: *result
+  name: modality_ablation.csv
 
 site_recognition:
   <<: *result

@@ -2,6 +2,7 @@
 
 cohort: null  # a cohort table or a dataset folder; null runs the simulation
 structural_tables: []
+modalities: {}
 atlas: dose
 atlas_dir: null
 atlas_names: null
@@ -28,6 +29,8 @@ inputs:
   female: []
   gm: null
   timeseries: null
+  connectivity: null
+  connectivity_scale: null  # null: told from the values
   confounds: null
   time_points: null  # null: 140 for REST-meta-MDD, otherwise all
   gm_kind: mwc1
@@ -53,6 +56,7 @@ exclude:
   min_coverage: 0.5
   max_region_gaps: 0.5
   duplicates: true
+  incomplete: false
   max_flawed_share: 0.5
 
 simulation:
@@ -61,6 +65,9 @@ simulation:
   structural_effect: 1.0
   functional_effect: 1.0
   coupling_effect: 0.0
+  effects: {}
+  missing_in_patients: 0.0
+  missing_in_controls: 0.0
   site_effect: 1.0
   patient_share_spread: 0.1
   seed: 0

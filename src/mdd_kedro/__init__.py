@@ -13,11 +13,13 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 if TYPE_CHECKING:
     from mdd_kedro.api import (
         Bundle,
+        FileModality,
         FittedModel,
         Harmonizer,
         LeakageError,
         Modality,
         Model,
+        Representation,
         Result,
         StudyError,
         cross_validate,
@@ -26,11 +28,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bundle",
+    "FileModality",
     "FittedModel",
     "Harmonizer",
     "LeakageError",
     "Modality",
     "Model",
+    "Representation",
     "Result",
     "StudyError",
     "cross_validate",

@@ -137,7 +137,7 @@ def test_a_new_model_is_one_file(tmp_path):
 
 def test_no_code_outside_a_models_file_names_it():
     """``structural``, ``functional`` and ``covariates`` also name modalities and an argument."""
-    names = {*built_in(["structural", "functional"]), *shelf_names()} - {
+    names = {*built_in({}), *shelf_names()} - {
         "structural",
         "functional",
         "covariates",

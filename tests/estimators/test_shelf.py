@@ -97,10 +97,8 @@ def test_the_transformer_equals_pytorchs_and_its_centres_start_orthonormal(matri
 
 
 def test_the_shelf_is_off_by_default_and_each_has_a_citation():
-    modalities = toy_sample().modalities
-    assert not {model.name for model in choose_models(validate({}), modalities)} & set(
-        shelf_names()
-    )
+    sample = toy_sample()
+    assert not {model.name for model in choose_models(validate({}), sample)} & set(shelf_names())
     declared = validate({"models": shelf_names()}).estimators
     assert len(declared) == 7 and all(one.citation for one in declared.values())
 

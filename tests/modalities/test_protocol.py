@@ -9,7 +9,8 @@ import pytest
 from benchmarks.samples import builtin_atlas, read_sample
 from mdd_kedro import Modality, cross_validate
 from mdd_kedro.arrays import Rows
-from mdd_kedro.modalities.matrices import Correlations, Matrices
+from mdd_kedro.modalities.correlations import Correlations
+from mdd_kedro.modalities.matrices import Matrices
 from mdd_kedro.modalities.modality import Representation
 from mdd_kedro.modalities.table import Table
 from mdd_kedro.testing import check_modality

@@ -58,10 +58,10 @@ def classifier(model, graphs, w, params):
         heads = params.attention_heads
         h = [
             layer_norm(
-                s + attention(s, f, w, "cross.to_structure", heads), w, "cross.norm_structure"
+                s + attention(s, f, w, "cross.attention.0", heads), w, "cross.norms.0"
             ),  # Eq. 27
             layer_norm(
-                f + attention(f, s, w, "cross.to_function", heads), w, "cross.norm_function"
+                f + attention(f, s, w, "cross.attention.1", heads), w, "cross.norms.1"
             ),  # Eq. 24
         ]
     fused = np.concatenate([nodes.mean(0) for nodes in h])  # Eq. 16, 17

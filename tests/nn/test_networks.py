@@ -7,10 +7,10 @@ from torch_geometric.nn import GATConv
 from benchmarks import textbook_models as textbook
 from benchmarks.weights import classifier_state, vit_state
 from mdd_kedro.data.scans.layout import Layout
-from mdd_kedro.estimators.graph_networks import NETWORKS
+from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION, FUNCTIONAL, STRUCTURAL
 from mdd_kedro.modalities.features.graphs import cosine_similarity, nearest_neighbours
 from mdd_kedro.nn.attention import attend
-from mdd_kedro.nn.fusion import DualCrossAttention, GraphClassifier
+from mdd_kedro.nn.fusion import CrossAttention, GraphClassifier
 from mdd_kedro.nn.gat import GATEncoder, Graph
 from mdd_kedro.nn.patch_embedding import PatchEmbedding
 from mdd_kedro.nn.vit import RegionViT
@@ -79,13 +79,15 @@ def test_vit_equals_its_equations_and_the_textbook(spread):
     np.testing.assert_allclose(vit(values).softmax(1).detach(), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", NETWORKS, ids=lambda model: model.name)
+@pytest.mark.parametrize(
+    "model", (CROSS_ATTENTION, CONCAT, STRUCTURAL, FUNCTIONAL), ids=lambda model: model.name
+)
 def test_classifier_equals_its_equations_and_the_textbook(model):
     shapes = {"structural": (14, 128), "functional": (19, 19)}
     params = FusionParams()
     graphs = [graph(*shapes[modality]) for modality in model.reads]
     widths = [one.nodes.shape[2] for one in graphs]
-    exchange = DualCrossAttention if model.attends_across else None
+    exchange = CrossAttention if model.attends_across else None
     network = scrambled(GraphClassifier(widths, params, 0.3, exchange))
     reference = textbook.Classifier(model.name, widths, params)
     assert_same_function(network, reference, classifier_state, graphs, map(batch, graphs))

@@ -10,15 +10,16 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.config.validation import validate
-from mdd_kedro.data.cohort import limits, screening, table_reader
+from mdd_kedro.data.cohort import limits, table_reader
 from mdd_kedro.data.cohort.choices import apply_choices
 from mdd_kedro.data.cohort.columns import identify, is_phenotype
 from mdd_kedro.data.cohort.gaps import Gaps
-from mdd_kedro.data.cohort.records import Cohort, without_paths
+from mdd_kedro.data.cohort.records import Cohort, of_modality, without_paths
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.errors import StudyError
-from mdd_kedro.evaluation.checkup import check_cohort, choose_subjects
+from mdd_kedro.evaluation.checkup import Examined, check_cohort, choose_subjects
 from mdd_kedro.modalities.from_memory import take
+from mdd_kedro.modalities.kinds import in_study_order
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.base import NAME
@@ -26,7 +27,6 @@ from mdd_kedro.parameters.dotted import nest
 from mdd_kedro.parameters.reading import ColumnParams
 
 _PEOPLE = Path("people")
-_PAPERS_ORDER = ["structural", "functional"]
 
 
 def read_parameters(settings: Mapping[str, Any], estimators: Mapping[str, Any]) -> Parameters:
@@ -107,7 +107,7 @@ def _rows_of(
 ) -> Any:
     if not NAME.fullmatch(name):
         raise StudyError(f"The modality {name!r} needs a name of letters, digits, _ and -.")
-    if isinstance(given, pd.Series) and given.dtype == object:
+    if isinstance(given, pd.Series) and given.map(np.ndim).any():
         given = given.tolist()
     elif isinstance(given, pd.Series | pd.DataFrame):
         ids = people[_id_column(people, params.inputs.columns) or ""].astype(str)
@@ -136,18 +136,20 @@ def check_inputs(
         raise StudyError(f"people has {len(people):,} rows; 1 to {limits.SUBJECTS:,} are possible.")
     table = _with_id_column(people, params.inputs.columns.subject_id)
     cohort, rows = _read_people(table, params)
-    names = [name for name in dict.fromkeys([*_PAPERS_ORDER, *modalities]) if name in modalities]
     taken = {}
-    for name in names:
+    for name in in_study_order(modalities):
         given = _rows_of(str(name), modalities[name], table, people.index, params)
         taken[name] = take(name, given, rows, cohort, params.exclude)
-    comparisons = []
-    for modality, findings, _ in taken.values():
-        sound = np.isin(cohort.subjects.index, screening.remaining(cohort.subjects, findings).index)
-        comparisons.append(modality.compare(modality.sketch(sound & cohort.wanted.to_numpy())))
-    findings = [finding for own in taken.values() for finding in own.findings]
-    checkup = check_cohort(cohort, findings, comparisons, params.exclude)
-    subjects = choose_subjects(cohort, checkup, comparisons, params.exclude)
+    examined = {
+        name: Examined(
+            of_modality(name, own.findings),
+            own.modality.compare(own.sketched(cohort)),
+            own.modality.filled_share().tolist(),
+        )
+        for name, own in taken.items()
+    }
+    checkup = check_cohort(cohort, examined, params.exclude)
+    subjects = choose_subjects(cohort, checkup, examined, params.exclude)
     chosen = {name: own.modality.select(subjects["row"].to_numpy()) for name, own in taken.items()}
     return Checked(
         Sample(subjects, chosen), checkup, [own.gaps for own in taken.values() if own.gaps]

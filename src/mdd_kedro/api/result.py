@@ -35,9 +35,8 @@ class Result(Evaluation):
 
     def __repr__(self) -> str:
         title = f"{len(self.subjects)} subjects, means over {len(self._splits)} folds"
-        return (
-            f"{'SIMULATED DATA. ' * self.simulated}{title}\n{overview(self.summary, self.verdicts)}"
-        )
+        table = overview(self.summary, self.verdicts, self.predictions)
+        return f"{'SIMULATED DATA. ' * self.simulated}{title}\n{table}"
 
     @cached_property
     def exclusions(self) -> pd.DataFrame:
@@ -51,12 +50,10 @@ class Result(Evaluation):
     @cached_property
     def site_recognition(self) -> pd.DataFrame | None:
         """``None`` for a cohort of one site."""
-        examined = site_recognition.splits_to_examine(self._splits, self.subjects)
-        folds = [Fold(self._sample, split, self.params) for split in examined]
         counts = [
-            site_recognition.recognised(fold, name)
-            for fold in folds
+            site_recognition.recognised(Fold(self._sample, split, self.params), name)
             for name in self._sample.modalities
+            for split in site_recognition.splits_to_examine(self._splits, self.subjects, name)
         ]
         return self._marked(site_recognition.tabulate(counts)) if counts else None
 

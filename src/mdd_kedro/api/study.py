@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import Fold
 from mdd_kedro.validation.model import Model
-from mdd_kedro.validation.predictions import fold_predictions
+from mdd_kedro.validation.predictions import ablated_predictions, fold_predictions
 from mdd_kedro.validation.splits import Split, make_splits
 
 log = logging.getLogger(__name__)
@@ -38,13 +38,19 @@ _REWORDINGS = {
 }
 
 
-def _run_fold(
-    sample: Sample, split: Split, models: list[Model], params: Parameters
-) -> tuple[dict[str, Array], dict[str, Mapping[str, Any]]]:
-    """Each model's test probabilities, and each step's log."""
+class _FoldResult(NamedTuple):
+    probabilities: dict[str, Array]  # by model, as ``ablated`` is
+    ablated: dict[str, Array]
+    logs: dict[str, Mapping[str, Any]]  # by step
+
+
+def _run_fold(sample: Sample, split: Split, models: list[Model], params: Parameters) -> _FoldResult:
     fold = Fold(sample, split, params)
-    probabilities = {model.name: fold.predict(model) for model in models}
-    return probabilities, {key: fitted.log for key, fitted in fold.steps.loaded.items()}
+    return _FoldResult(
+        {model.name: fold.predict(model) for model in models},
+        {model.name: fold.ablate(model) for model in models},
+        {key: fitted.log for key, fitted in fold.steps.loaded.items()},
+    )
 
 
 def _run_all(
@@ -73,9 +79,9 @@ def _study(
     sample = checked.sample
     if len(excluded := screening.exclusions(checked.checkup)):
         log.warning("%d people were excluded; result.exclusions says why.", len(excluded))
-    models = choose_models(params, sample.modalities)
-    permuted = permutation.permuted_models(models, params)
     splits = make_splits(sample.subjects, params.cv, params.seed)
+    models = choose_models(params, sample, splits=splits)
+    permuted = permutation.permuted_models(models, params)
     for gaps in checked.gaps:
         gaps.require_agreement(sample.subjects["row"].to_numpy()[split.test] for split in splits)
     has_graphs = any(isinstance(one, GraphModality) for one in sample.modalities.values())
@@ -87,12 +93,15 @@ def _study(
         [partial(permutation.shuffled_aucs, sample, permuted, params, i) for i in shuffles],
         "Permutations",
     )
-    tables = [
-        fold_predictions(sample.subjects, split, model.name, probabilities[model.name])
-        for model in models
-        for split, (probabilities, _) in zip(splits, folds, strict=True)
-    ]
-    logs = {key: [own[key] for _, own in folds] for key in folds[0][1]}
+    tables = []
+    ablated = []
+    for model in models:
+        for split, fold in zip(splits, folds, strict=True):
+            who = (sample.subjects, split, model)
+            tables.append(fold_predictions(*who, fold.probabilities[model.name]))
+            ablated += ablated_predictions(*who, fold.ablated[model.name])
+    keys = dict.fromkeys(key for fold in folds for key in fold.logs)
+    logs = {key: [fold.logs[key] for fold in folds if key in fold.logs] for key in keys}
     predictions = pd.concat(tables, ignore_index=True)
     return Result(
         predictions,
@@ -105,6 +114,7 @@ def _study(
         splits,
         logs,
         shuffled,
+        _ablated=pd.concat(ablated, ignore_index=True) if ablated else None,
     )
 
 
@@ -129,7 +139,8 @@ def cross_validate(
     Args:
         people: One row per scan, with the columns of a cohort table.
         modalities: By name, and with rows as in ``people``: ``[people, features]``,
-            ``[people, regions, regions]``, or one ``[time, regions]`` array per person.
+            ``[people, regions, regions]``, or one ``[time, regions]`` array per person. Someone
+            who lacks a modality has ``None`` there, or nothing but NaN.
         models: Names of the models to run. By default, all that the data allow.
         estimators: Your own models by name: scikit-learn estimators, PyTorch modules, or
             declarations as in YAML.

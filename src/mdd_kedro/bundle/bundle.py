@@ -1,7 +1,7 @@
 """Scoring, explaining and site calibration with a loaded bundle."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,21 +13,22 @@ import pandas as pd
 from mdd_kedro.arrays import Array, row_blocks
 from mdd_kedro.bundle import storage
 from mdd_kedro.bundle.flags import OVERLAP_UNCHECKED, find_flags
-from mdd_kedro.bundle.intake import Intake
+from mdd_kedro.bundle.intake import Intake, Read
 from mdd_kedro.bundle.models import BundledModels, with_sites
 from mdd_kedro.bundle.new_sites import shifted, site_offset
 from mdd_kedro.bundle.reading import as_in_training
 from mdd_kedro.bundle.register import Register
 from mdd_kedro.bundle.storage import Stored
 from mdd_kedro.data.cohort.discover import dataset_kind, read_cohort
-from mdd_kedro.data.cohort.records import Cohort, Finding
+from mdd_kedro.data.cohort.records import KEPT_WITHOUT, MISSING, Cohort, Finding
 from mdd_kedro.data.cohort.request import Request
-from mdd_kedro.errors import StudyError, a_few
+from mdd_kedro.errors import StudyError, a_few, listed
 from mdd_kedro.estimators.registry import spelled
 from mdd_kedro.explain.regions import describe_regions
+from mdd_kedro.modalities.grey_matter import GreyMatter
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
-from mdd_kedro.parameters.reading import InputParams
+from mdd_kedro.parameters.reading import InputParams, ModalityParams
 from mdd_kedro.validation.model import Model
 from mdd_kedro.validation.targets import decide
 
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 Source: TypeAlias = str | Path | pd.DataFrame | Cohort
 Paths: TypeAlias = str | Path | Sequence[str | Path]
+Places: TypeAlias = Mapping[str, str | Path | ModalityParams]
+"""Where the new people's data of each declared modality are, if not where the training's were."""
 
 MIN_REFERENCE_SCANS = 10
 
@@ -52,6 +55,18 @@ class Prediction:
         return self.predictions.drop(columns="decision")
 
 
+def _enough_at_site(reference: Sample, modality: str) -> Sample:
+    """Those who have the modality, at sites where enough do."""
+    site = reference.subjects["site"]
+    counts = pd.Series(reference.has(modality)).groupby(site).sum()
+    for name, count in counts[counts < MIN_REFERENCE_SCANS].items():
+        log.warning(
+            "Only %d people of site %s have %s, so it stays uncorrected.", count, name, modality
+        )
+    is_enough = site.map(counts) >= MIN_REFERENCE_SCANS
+    return reference.select(np.flatnonzero(is_enough & reference.has(modality)))
+
+
 class Bundle:
     """``cohort`` is always what a study's is, or a DataFrame with a cohort table's columns."""
 
@@ -61,10 +76,12 @@ class Bundle:
         self.models: list[str] = self.description["models"]
         self._register = Register(stored.register) if stored.register else None
         params = Parameters.model_validate(self.description["parameters"] | {"device": device})
-        self._intake = Intake(self.description, self.arrays, params)
         self._device = device
         self._trust = [trust] if isinstance(trust, str) else list(trust)
-        self._models = BundledModels(self.description, self.arrays, params, self._trust)
+        self._intake = Intake(self.description, self.arrays, params, self._trust)
+        self._models = BundledModels(
+            self.description, self.arrays, params, self._trust, self._intake.kinds
+        )
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "cpu", trust: Sequence[str] = ()) -> "Bundle":
@@ -78,44 +95,86 @@ class Bundle:
         register = self._register.arrays if self._register else {}
         storage.write(Path(folder), Stored(self.description, self.arrays, register))
 
-    def read_cohort(self, cohort: Source, inputs: InputParams | None = None) -> Cohort:
+    def read_cohort(
+        self, cohort: Source, inputs: InputParams | None = None, modalities: Places | None = None
+    ) -> Cohort:
         """Read phenotypes and paths. No diagnosis is needed. ``inputs`` is as for a study."""
         if isinstance(cohort, Cohort):
             return cohort
         frame = cohort if isinstance(cohort, pd.DataFrame) else None
         path = Path.cwd() if isinstance(cohort, pd.DataFrame) else Path(cohort).absolute()
         atlases = (self.description["atlas"],)
+        given = {
+            name: own if isinstance(own, ModalityParams) else ModalityParams(path=str(own))
+            for name, own in (modalities or {}).items()
+        }
         request = Request(
             path,
             atlases,
             inputs or InputParams(),
             labelled=False,
             frame=frame,
-            has_tables="template" not in self.arrays,
+            has_tables=self._intake.kinds.get("structural") is not GreyMatter,
+            modalities=self._intake.declarations(given),
         )
         inputs = as_in_training(request.inputs, self.description["reading"], dataset_kind(request))
         return read_cohort(replace(request, inputs=inputs))
 
-    def _needs(self, model: str) -> Sequence[str]:
-        return list(self.description["reads"][model])
+    def _needs(self, model: str) -> list[list[str]]:
+        """The sets of modalities, any of which is enough for the model."""
+        reads = list(self.description["reads"][model])
+        return [[name] for name in reads] if model in self.description["take_gaps"] else [reads]
+
+    def _possible(
+        self, models: Sequence[str], absent: Mapping[str, str], are_named: bool
+    ) -> list[str]:
+        """The models that can do without the ``absent`` modalities, each of which has its remedy."""
+        able = [one for one in self.models if any(map(set(absent).isdisjoint, self._needs(one)))]
+        possible = [model for model in models if model in able]
+        for modality, remedy in absent.items():
+            lacks = f"The bundle needs {modality} data, which this cohort lacks. Give {remedy}"
+            is_needed = any(
+                modality in self.description["reads"][m] for m in models if m not in able
+            )
+            if not possible or (are_named and is_needed):
+                raise StudyError(lacks + f", or set models=[{','.join(able)}]" * bool(able) + ".")
+            log.warning("%s. Until then, %s can score from the rest.", lacks, listed(possible))
+        return possible
 
     def _read(
-        self, source: Source, tables: Paths, models: Sequence[str]
-    ) -> tuple[Sample, pd.DataFrame, list[Finding]]:
-        if unknown := [model for model in models if model not in self.models]:
+        self, cohort: Cohort, tables: Paths, models: Sequence[str] | None
+    ) -> tuple[Read, list[str]]:
+        """Return what was read, and the models that it allows: by default, as many as possible."""
+        wanted = spelled(
+            [models] if isinstance(models, str) else models or self.models, self.models
+        )
+        if unknown := [model for model in wanted if model not in self.models]:
             raise StudyError(
                 f"The bundle has no model {unknown[0]}. It has {', '.join(self.models)}."
             )
-        cohort = self.read_cohort(source)
         paths = [str(path) for path in ([tables] if isinstance(tables, str | Path) else tables)]
-        modalities = {modality for model in models for modality in self._needs(model)}
-        for modality in sorted(modalities):
-            if remedy := self._intake.absent(modality, cohort, paths):
-                others = [model for model in self.models if modality not in self._needs(model)]
-                instead = f", or set models=[{','.join(others)}]" if others else ""
-                raise StudyError(
-                    f"The bundle needs {modality} data, which this cohort lacks. Give {remedy}{instead}."
-                )
+        sources = [
+            self._intake.source(name, cohort, paths)
+            for name in self.description["modalities"]
+            if any(name in self.description["reads"][model] for model in wanted)
+        ]
+        remedies = {one.name: self._intake.kinds[one.name].absence(one) for one in sources}
+        absent = {name: remedy for name, remedy in remedies.items() if remedy}
+        possible = self._possible(wanted, absent, bool(models))
+        self._align_covariates(cohort)
+        needs = [
+            own for model in possible for own in self._needs(model) if not set(own) & set(absent)
+        ]
+        read = self._intake.read([one for one in sources if one.name not in absent], needs)
+        read.doubts.extend(
+            Finding(subject, MISSING, KEPT_WITHOUT, f"give {remedy}", modality=name)
+            for name, remedy in absent.items()
+            for subject in read.sample.ids.tolist()
+        )
+        return read, possible
+
+    def _align_covariates(self, cohort: Cohort) -> None:
+        """Spell sites as the training did, and refuse another coding of sex."""
         trained = self.description["training"]["sexes"]
         given = set(cohort.subjects["sex"].dropna())
         if len({sex.startswith("code") for sex in {*trained, *given}}) > 1 or {
@@ -129,7 +188,6 @@ class Bundle:
         spelling = {name.casefold(): name for name in self.description["training"]["sites"]}
         site = cohort.subjects["site"]
         cohort.subjects["site"] = site.str.casefold().map(spelling).fillna(site)
-        return self._intake.read(cohort, modalities, paths)
 
     def _probabilities(self, sample: Sample, models: list[str]) -> dict[str, Array]:
         parts = []
@@ -148,19 +206,21 @@ class Bundle:
         }
 
     def predict(
-        self, cohort: Source, structural_tables: Paths = (), models: Sequence[str] | None = None
+        self,
+        cohort: Source,
+        structural_tables: Paths = (),
+        models: Sequence[str] | None = None,
+        modalities: Places | None = None,
     ) -> Prediction:
-        """Score everyone whose data is sound. A person's probability depends on no one else here."""
-        models = spelled(
-            [models] if isinstance(models, str) else models or self.models, self.models
-        )
-        sample, exclusions, doubts = self._read(cohort, structural_tables, models)
+        """Score everyone from their sound data. A person's probability depends on no one else here."""
+        cohort = self.read_cohort(cohort, modalities=modalities)
+        (sample, exclusions, doubts), models = self._read(cohort, structural_tables, models)
         training = self.description["training"]
         tables = [
             pd.DataFrame({"subject_id": sample.ids}).assign(
                 model=model,
                 probability=probability,
-                decision=decide(probability, training["patient_share"]),
+                decision=decide(probability, training["patient_shares"][model]),
             )
             for model, probability in self._probabilities(sample, models).items()
         ]
@@ -169,25 +229,24 @@ class Bundle:
         if not checked:
             log.warning(OVERLAP_UNCHECKED)
         flags = find_flags(self._models.steps.present(sample), training, trained_on, doubts)
-        return Prediction(pd.concat(tables, ignore_index=True), flags, exclusions, checked, sample)
+        predictions = pd.concat(tables).dropna(subset="probability", ignore_index=True)
+        return Prediction(predictions, flags, exclusions, checked, sample)
 
     def explain(
         self, prediction: Prediction, subject_id: str, model: str | None = None
     ) -> pd.DataFrame:
         """Return what each region added to one person's log-odds, largest in size first."""
         rows = np.flatnonzero(prediction.sample.ids == subject_id)
-        scored = list(prediction.probabilities["model"].unique())
-        model = model or scored[0]
+        table = prediction.probabilities
+        scored = list(table["model"][table["subject_id"] == subject_id])
+        model = model or (scored or list(table["model"]))[0]
         if not len(rows) or model not in scored:
             raise StudyError(
                 f"Subject {subject_id} was not scored by {model}. Check the ID, the model and the exclusions."
             )
-        intake = self._intake
         person = self._models.steps.present(prediction.sample.select(rows))
         parts = person.fitted(self.model(model)).explain(person)
-        regions = describe_regions(
-            intake.atlas, intake.kept_regions, intake.table_regions, "template" in self.arrays
-        )
+        regions = describe_regions(self._intake.atlas, person.sample.modalities)
         table = pd.concat(
             nodes.assign(
                 subject_id=subject_id,
@@ -214,7 +273,7 @@ class Bundle:
             )
         return sample.select(np.flatnonzero(new))
 
-    def _offsets(self, reference: Sample) -> dict[str, float]:
+    def _offsets(self, reference: Sample, models: list[str]) -> dict[str, float]:
         """Each model's offset at the one site of ``reference``."""
         training = self.description["training"]
         label = reference.subjects["label"].to_numpy(float)
@@ -226,14 +285,20 @@ class Bundle:
                 100 * training["patient_share"],
             )
             return {}
-        return {
-            model: site_offset(own, label, training["separation"][model], training["patient_share"])
-            for model, own in self._probabilities(reference, self.models).items()
-        }
+        offsets = {}
+        for model, probability in self._probabilities(reference, models).items():
+            if (is_scored := ~np.isnan(probability)).sum() >= MIN_REFERENCE_SCANS:
+                of_model = (training["separation"][model], training["patient_shares"][model])
+                offsets[model] = site_offset(probability[is_scored], label[is_scored], *of_model)
+        return offsets
 
-    def calibrate(self, reference: Source, structural_tables: Paths = ()) -> "Bundle":
+    def calibrate(
+        self, reference: Source, structural_tables: Paths = (), modalities: Places | None = None
+    ) -> "Bundle":
         """Return a new bundle that also corrects the reference scans' sites."""
-        sample = self._of_new_sites(self._read(reference, structural_tables, self.models)[0])
+        cohort = self.read_cohort(reference, modalities=modalities)
+        read, models = self._read(cohort, structural_tables, None)
+        sample = self._of_new_sites(read.sample)
         sites = sorted(set(sample.subjects["site"]))
         description = deepcopy(self.description)
         description["training"]["sites"] += sites
@@ -242,9 +307,12 @@ class Bundle:
         diagnosed = np.flatnonzero(sample.subjects["label"].notna())
         if self._register and len(diagnosed):  # the bundle learns from their diagnoses too
             register = self._register.with_people(sample.select(diagnosed)).arrays
-        stored = Stored(description, with_sites(self.arrays, sample), register)
+        references = {
+            name: _enough_at_site(sample, name) for name in self.description["modalities"]
+        }
+        stored = Stored(description, with_sites(self.arrays, references), register)
         calibrated = Bundle(stored, self._device, self._trust)
         for site in sites:
             own = sample.select(np.flatnonzero(sample.covariates.site == site))
-            description["site_offsets"][site] = calibrated._offsets(own)
+            description["site_offsets"][site] = calibrated._offsets(own, models)
         return calibrated

@@ -1,135 +1,166 @@
-"""Reads new people's scans exactly as the bundle's training scans were read."""
+"""Reads new people's data exactly as the bundle's training data were read."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mdd_kedro.arrays import Array, Rows, under
-from mdd_kedro.bundle.reading import require_same_maps, require_same_series
+from mdd_kedro.arrays import Array, Arrays, prefixed, under
+from mdd_kedro.bundle.reading import require_same_series
 from mdd_kedro.bundle.region_order import UsualConnectivity
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort import screening
-from mdd_kedro.data.cohort.records import Cohort, Finding, findings_for, series_column
-from mdd_kedro.data.cohort.regional_tables import read_named_measures
-from mdd_kedro.data.scans.cohort_series import read_signals
-from mdd_kedro.data.scans.extraction import read_maps
-from mdd_kedro.data.scans.layout import Layout
-from mdd_kedro.data.scans.signals import SignalReader
-from mdd_kedro.data.scans.voxels import MapReader
-from mdd_kedro.errors import StudyError
-from mdd_kedro.modalities.grey_matter import GreyMatter
-from mdd_kedro.modalities.measures import Measures
-from mdd_kedro.modalities.modality import Modality
+from mdd_kedro.data.cohort.availability import missing_column
+from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding, findings_for, of_modality
+from mdd_kedro.engine.user_code import is_trusted
+from mdd_kedro.errors import StudyError, require_known
+from mdd_kedro.modalities.correlations import Correlations
+from mdd_kedro.modalities.kinds import kind_named, name_of_kind
+from mdd_kedro.modalities.reading import FileModality, Source, split_notes
 from mdd_kedro.modalities.sample import Sample
-from mdd_kedro.modalities.timeseries import TimeSeries
 from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters.reading import ModalityParams
 
 _ORDER = "wrong region order"
 _FEWEST_TO_BE_SURE = 5
+_DOUBTS = (_ORDER, "unreadable value")
+
+
+def _without_folders(path: str | None) -> str | None:
+    """A path that leads out of the cohort's folder means nothing elsewhere, and may name people."""
+    is_outside = path and (PureWindowsPath(path).anchor or path.startswith(("~", "..")))
+    return None if is_outside else path
+
+
+def describe_sources(
+    sample: Sample, declarations: Mapping[str, ModalityParams]
+) -> tuple[dict[str, Any], Arrays]:
+    """What a bundle keeps of how each modality was read: for its description, and for its arrays."""
+    sources = {}
+    arrays: Arrays = {}
+    for name, modality in sample.modalities.items():
+        assert isinstance(modality, FileModality)
+        declared = declarations.get(name, ModalityParams())
+        own, notes = split_notes(modality.notes)
+        arrays |= prefixed(f"source.{name}.", own)
+        sources[name] = {
+            "kind": name_of_kind(type(modality)),
+            "declared": declared.model_dump() | {"path": _without_folders(declared.path)},
+            "notes": notes,
+        }
+    return sources, arrays
+
+
+class Read(NamedTuple):
+    sample: Sample  # those who can be scored
+    exclusions: pd.DataFrame
+    doubts: list[Finding]
 
 
 class Intake:
     def __init__(
-        self, description: dict[str, Any], arrays: Mapping[str, Array], params: Parameters
+        self,
+        description: dict[str, Any],
+        arrays: Mapping[str, Array],
+        params: Parameters,
+        trust: Collection[str],
     ) -> None:
         self.atlas = Atlas.from_arrays(under("atlas.", arrays))
         self._params = params
         self._description = description
+        self._sources = description["sources"]
         self._arrays = arrays
-        self.kept_regions: list[int] = description["kept_regions"]
-        self.layout = (
-            Layout.from_arrays(under("layout.", arrays)) if "layout.offsets" in arrays else None
+        self._kept: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, source in self._sources.items():
+            if "." in source["kind"] and not is_trusted(source["kind"], trust):
+                raise StudyError(
+                    f"The bundle reads {name} with code that you have not said you trust. If you do, "
+                    f"name it or its module, as in trust=[{source['kind']}]."
+                )
+        self.kinds = {name: kind_named(self._sources[name]["kind"]) for name in self._sources}
+
+    def declarations(self, given: Mapping[str, ModalityParams]) -> dict[str, ModalityParams]:
+        """The training's, with any ``path`` or ``variable`` that is given for the new people."""
+        declared = {
+            name: ModalityParams.model_validate(source["declared"])
+            for name, source in self._sources.items()
+            if source["declared"].get("kind")
+        }
+        for name, own in given.items():
+            require_known("modality of the bundle's that takes a path", name, declared)
+            changes = own.model_dump(include={"path", "variable"}, exclude_none=True)
+            declared[name] = declared[name].model_copy(update=changes)
+        return declared
+
+    def source(self, name: str, cohort: Cohort, tables: list[str]) -> Source:
+        return Source(
+            name,
+            cohort.modalities.get(
+                name, ModalityParams.model_validate(self._sources[name]["declared"])
+            ),
+            cohort,
+            {self.atlas.name: self.atlas},
+            self._params.model_copy(update={"structural_tables": tables}),
+            like=self._sources[name]["notes"] | under(f"source.{name}.", self._arrays),
+            kept=self._kept[name],
         )
-        self.table_regions: list[str] | None = (
-            arrays["regions"].tolist() if "regions" in arrays else None
-        )
-        self._measures = arrays.get("measures")
-        names = {self.atlas.name: description["region_names"]}
-        self._signals = SignalReader([self.atlas], params.bold, names)
-        self._maps = None
-        if "template" in arrays:
-            self._maps = MapReader(
-                [self.atlas], arrays["template"], params.exclude.min_template_correlation
-            )
-            self._maps.prepare()
 
-    def absent(self, modality: str, cohort: Cohort, tables: list[str]) -> str | None:
-        """Say what to give, if the cohort lacks this modality."""
-        if modality == "functional":
-            return (
-                None if series_column(self.atlas.name) in cohort.subjects else "a timeseries column"
-            )
-        if self._maps is None:
-            return None if tables else "structural_tables"
-        return None if "gm" in cohort.subjects else "a gm column"
-
-    def _structure(self, cohort: Cohort, tables: list[str]) -> tuple[Modality, list[Finding]]:
-        assert self.layout is not None
-        if self._maps is not None:
-            require_same_maps(cohort, self._description["reading"])
-            maps = read_maps(cohort, [self.atlas.name], self._maps)
-            return GreyMatter(Rows.of(maps.values[self.atlas.name]), self.layout), maps.findings
-        assert self.table_regions is not None and self._measures is not None
-        names = [
-            (self.table_regions[r], str(self._measures[m]))
-            for r, m in zip(self.layout.regions, self.layout.positions, strict=True)
-        ]
-        table = read_named_measures(tables, cohort.subjects["subject_id"], names)
-        return Measures(Rows.of(table.values), self.layout), table.findings
-
-    def _series(self, cohort: Cohort) -> tuple[Modality, list[Finding]]:
-        name = self.atlas.name
-        require_same_series(cohort, name, self._description["reading"])
-        cohort.time_points = self._description["time_points"]
-        kept = np.array(self.kept_regions)
-        found, findings = read_signals(cohort, self._signals, self._params.exclude, kept)
-        return TimeSeries.of(found[name].series), findings
-
-    def _order_findings(self, sample: Sample) -> list[Finding]:
+    def _order_findings(self, sample: Sample, name: str) -> list[Finding]:
         """Judge each site's files together. A few people's scans can only raise a doubt."""
-        if "functional" not in sample.modalities:
-            return []
-        harmonized = under("harmonizer.functional.", self._arrays)
+        harmonized = under(f"harmonizer.{name}.", self._arrays)
         mean = harmonized["mean"]
         variance = float(harmonized["spread"].item() ** 2 - mean.var())
-        people = self._description["card"]["patients"] + self._description["card"]["controls"]
-        usual = UsualConnectivity(
-            mean, variance, people, [self.atlas.names[i] for i in self.kept_regions]
-        )
+        people = self._description["training"]["having"][name]
+        usual = UsualConnectivity(mean, variance, people, list(sample[name].regions().values()))
         findings = []
         for site in np.unique(sample.covariates.site):
-            rows = np.flatnonzero(sample.covariates.site == site)
-            if fault := usual.fault(sample["functional"].values.take(rows)):
+            rows = np.flatnonzero((sample.covariates.site == site) & sample.has(name))
+            if len(rows) and (fault := usual.fault(sample[name].values.take(rows))):
                 action = "flawed" if len(rows) >= _FEWEST_TO_BE_SURE else "noted"
                 reason = f"by the mean connectivity of site {site}, {fault}"
                 findings += findings_for(sample.ids[rows].tolist(), _ORDER, action, reason)
-        return findings
+        return of_modality(name, findings)
 
-    def _usable(self, sample: Sample, findings: list[Finding]) -> Sample:
-        rows = screening.remaining(sample.subjects, findings).index.to_numpy()
-        if not len(rows):
+    def _usable(self, everyone: Sample, findings: list[Finding]) -> Sample:
+        """Those who have anything, with a ``missing_`` column for each modality that someone lacks."""
+        if not len(remaining := screening.remaining(everyone.subjects, findings)):
             first = min(findings, key=lambda finding: finding.action != "flawed")
             raise StudyError(
                 f"No one can be scored with this bundle (atlas {self.atlas.name}). "
                 f"For example, {first.file or first.subject_id}: {first.reason}."
             )
-        return sample.select(rows)
+        sample = everyone.select(remaining.index.to_numpy())
+        filled = {name: modality.filled_share() for name, modality in sample.modalities.items()}
+        subjects = screening.with_missing(sample.subjects, screening.to_table(findings), filled)
+        unread = {missing_column(name): 1.0 for name in self.kinds if name not in filled}
+        return Sample(subjects.assign(**unread), sample.modalities)
 
-    def read(
-        self, cohort: Cohort, modalities: set[str], tables: list[str]
-    ) -> tuple[Sample, pd.DataFrame, list[Finding]]:
-        """Return those who can be scored, the others with their reasons, and doubts that remain."""
-        found = {}
-        if "structural" in modalities:
-            found["structural"] = self._structure(cohort, tables)
-        if "functional" in modalities:
-            found["functional"] = self._series(cohort)
-        everyone = Sample(cohort.subjects, {name: data for name, (data, _) in found.items()})
-        findings = cohort.findings + [finding for _, own in found.values() for finding in own]
-        of_order = self._order_findings(self._usable(everyone, findings))
-        findings += of_order
-        doubts = [finding for finding in of_order if finding.action == "noted"]
-        exclusions = screening.exclusions(screening.to_table(findings))
-        return self._usable(everyone, findings), exclusions, doubts
+    def read(self, sources: list[Source], needs: Collection[Collection[str]]) -> Read:
+        """A person can be scored who has all modalities of one of the sets in ``needs``."""
+        cohort = sources[0].cohort
+        modalities = {}
+        names = [source.name for source in sources]
+        findings = [one for one in cohort.findings if one.modality in ("", *names)]
+        for source in sources:
+            if not source.is_declared and issubclass(self.kinds[source.name], Correlations):
+                require_same_series(cohort, self.atlas.name, self._description["reading"])
+            taken = self.kinds[source.name].read(source)[self.atlas.name]
+            modalities[source.name] = taken.modality
+            findings += of_modality(source.name, taken.findings)
+        everyone = Sample(cohort.subjects, modalities)
+        sound = self._usable(everyone, screening.keep_with_what_is_left(findings, needs))
+        for name in (name for name in names if isinstance(modalities[name], Correlations)):
+            findings += self._order_findings(sound, name)
+        findings = screening.keep_with_what_is_left(findings, needs)
+        sample = self._usable(everyone, findings)
+        scored = set(sample.ids.tolist())
+        doubts = [
+            finding
+            for finding in findings
+            if finding.subject_id in scored
+            and (finding.action == KEPT_WITHOUT or finding.check in _DOUBTS)
+        ]
+        return Read(sample, screening.exclusions(screening.to_table(findings)), doubts)

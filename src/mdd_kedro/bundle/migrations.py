@@ -3,10 +3,17 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, under
 from mdd_kedro.data.scans.connectivity import count_regions
+
+_CROSS_ATTENTION = {
+    "to_structure": "attention.0",
+    "to_function": "attention.1",
+    "norm_structure": "norms.0",
+    "norm_function": "norms.1",
+}
 
 
 def _from_format_1(arrays: dict[str, Array]) -> None:
@@ -86,6 +93,72 @@ def _from_format_3(description: dict[str, Any], arrays: Arrays) -> None:
         description["training"]["usual_distance"]["functional"][0] -= np.log(1 - 1 / regions) / 2
 
 
+def _paper_sources(description: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """What was kept of the reading of the paper's two modalities lay among the other entries."""
+    names = arrays["atlas.names"].tolist()
+    layout = {key: arrays.pop(f"layout.{key}") for key in under("layout.", arrays)}
+    modulation = description["reading"].pop("modulation")
+    found: dict[str, tuple[str, dict[str, Any]]] = {}
+    if "template" in arrays:
+        arrays["source.structural.template"] = arrays.pop("template")
+        found["structural"] = ("grey_matter", {"modulation": modulation})
+    elif layout:
+        regions = np.repeat(arrays.pop("regions"), np.diff(layout["offsets"]))
+        measures = arrays.pop("measures")[layout["positions"]]
+        found["structural"] = (
+            "measures",
+            {"regions": regions.tolist(), "measures": measures.tolist()},
+        )
+    series = {name: description.pop(name) for name in ("kept_regions", "time_points")}
+    series |= {"header": description.pop("region_names"), "names": names, "in_atlas": True}
+    if "functional" in description["modalities"]:
+        found["functional"] = ("timeseries", series)
+    return {
+        name: {"kind": kind, "declared": {}, "notes": notes}
+        for name, (kind, notes) in found.items()
+    }
+
+
+def _ensemble_for_gaps(own: Arrays, modalities: list[str], prior: float) -> None:
+    """It had one stack, for people with both modalities. With one, a person gets that one's ridges."""
+    count, neighbours, width, corresponding = own["design"].tolist()
+    graphs = len(modalities)
+    biases = [np.diff(own[f"network{i}.head.bias"])[0] for i in range(count)]
+    own["design"] = np.array([count, neighbours, width])
+    own["corresponding"] = np.full((graphs, graphs), bool(corresponding))
+    own["centres"] = -np.mean(biases, dtype=float) * np.eye(1, graphs**2)[0]
+    members = own["members"].tolist()
+    ridges = [own[f"ridge{members.index(name)}.modality"].item() for name in dict.fromkeys(members)]
+    needs = [[one] for one in ridges] + [[a, b] for a in modalities for b in modalities]
+    whole = own.pop("stack")
+    alone = list(np.eye(graphs, dtype=bool)) if graphs > 1 else []
+    own |= {
+        "stack.members": np.minimum(np.arange(len(needs)), len(ridges)),
+        "stack.needs": np.array([np.isin(modalities, one) for one in needs]),
+        "stack.centres": np.zeros(len(needs)),
+        "stack.patterns": np.array([*alone, np.ones(graphs, bool)]),
+        "stack.weights": np.array([np.r_[whole[:-2], 0, prior]] * len(alone) + [whole]),
+    }
+
+
+def _from_format_4(description: dict[str, Any], arrays: Arrays) -> None:
+    """There were two modalities at most, and everyone had them all."""
+    training = description["training"]
+    modalities = description["modalities"]
+    people = description["card"]["patients"] + description["card"]["controls"]
+    training["patient_shares"] = dict.fromkeys(description["models"], training["patient_share"])
+    training["having"] = dict.fromkeys(modalities, people)
+    description["sources"] = _paper_sources(description, arrays)
+    description["take_gaps"] = [name for name in description["models"] if name == "ensemble"]
+    if description["take_gaps"]:
+        own = {key: arrays.pop(f"model.ensemble.{key}") for key in under("model.ensemble.", arrays)}
+        _ensemble_for_gaps(own, modalities, float(logit(training["patient_share"])))
+        arrays |= prefixed("model.ensemble.", own)
+    for old, new in _CROSS_ATTENTION.items():
+        before, after = (f"model.cross_attention.weights.cross.{name}." for name in (old, new))
+        arrays |= {after + key: arrays.pop(before + key) for key in under(before, arrays)}
+
+
 def migrate(
     version: int, description: dict[str, Any], arrays: dict[str, Array]
 ) -> dict[str, Array]:
@@ -95,4 +168,6 @@ def migrate(
     register = _from_format_2(description, arrays) if version < 3 else {}
     if version < 4:
         _from_format_3(description, arrays)
+    if version < 5:
+        _from_format_4(description, arrays)
     return register

@@ -14,7 +14,7 @@ from mdd_kedro.modalities.preprocessing import Preprocessor
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import FittedSteps
-from mdd_kedro.validation.model import Fitted, Model, Step, with_needs
+from mdd_kedro.validation.model import Fitted, Kinds, Model, Step, with_needs
 
 
 class BundledModels:
@@ -26,10 +26,12 @@ class BundledModels:
         arrays: Arrays,
         params: Parameters,
         trust: Collection[str],
+        kinds: Kinds,
     ) -> None:
         self.steps = FittedSteps(params)
         self._description = description
         self._arrays = arrays
+        self._kinds = kinds
         self._trust = [*trust, *shelf_code()]
         self._opened: dict[str, Model] = {}
         for modality in description["modalities"]:
@@ -43,7 +45,7 @@ class BundledModels:
         if declared := self.steps.params.estimators.get(name):
             is_skops = f"{Model.family}.{name}.{SKOPS}" in self._arrays
             return restore(name, declared, self._description["reads"][name], is_skops, self._trust)
-        ours = built_in(self._description["modalities"])
+        ours = built_in(self._kinds)
         if name not in ours:
             raise StudyError(
                 f"The bundle's model {name} is not in this copy of mdd_kedro. Upgrade it."
@@ -57,13 +59,13 @@ class BundledModels:
         return self._opened[name]
 
 
-def with_sites(arrays: Arrays, reference: Sample) -> Arrays:
-    """A bundle's arrays, with every harmoniser in them extended to the reference sample's sites."""
+def with_sites(arrays: Arrays, references: Mapping[str, Sample]) -> Arrays:
+    """A bundle's arrays, with each harmoniser extended to the sites of its modality's reference scans."""
     extended = dict(arrays)
     for prefix in [
         n.removesuffix("representation") for n in arrays if n.endswith(".representation")
     ]:
         preprocessor = Preprocessor.from_arrays(under(prefix, arrays))
-        if preprocessor.modality in reference.modalities:
+        if reference := references.get(preprocessor.modality):
             extended |= prefixed(prefix, preprocessor.with_sites(reference).to_arrays())
     return extended

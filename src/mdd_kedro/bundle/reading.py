@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from mdd_kedro.data.cohort.images import is_image
-from mdd_kedro.data.cohort.modulation import usual_modulation
 from mdd_kedro.data.cohort.records import Cohort, series_column
 from mdd_kedro.errors import StudyError
 from mdd_kedro.parameters.reading import InputParams
@@ -44,14 +43,6 @@ def require_same_series(cohort: Cohort, atlas: str, reading: dict[str, Any]) -> 
         )
 
 
-def require_same_maps(cohort: Cohort, reading: dict[str, Any]) -> None:
-    trained = reading["modulation"]
-    if trained and usual_modulation(cohort) not in (None, trained):
-        raise StudyError(
-            f"The bundle was trained on {trained} grey-matter maps, and these are not."
-        )
-
-
 def describe_reading(cohort: Cohort, atlas: str, inputs: InputParams) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if cohort.kind == "rest_meta_mdd":
@@ -63,7 +54,6 @@ def describe_reading(cohort: Cohort, atlas: str, inputs: InputParams) -> dict[st
         "match": variants,
         "denoised": is_denoised(cohort, atlas),
         "global_signal": has_global_signal_regression(cohort, atlas),
-        "modulation": usual_modulation(cohort),
     }
 
 

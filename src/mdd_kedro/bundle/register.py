@@ -10,7 +10,8 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.relatives import SESSION, could_be_one_person
-from mdd_kedro.data.scans.duplicates import find_duplicates, find_lookalikes
+from mdd_kedro.data.scans.duplicates import standardised_sketch
+from mdd_kedro.modalities.modality import Modality
 from mdd_kedro.modalities.sample import Sample
 
 Match = tuple[int, str]
@@ -30,6 +31,7 @@ def _hash(salt: str, *parts: object) -> str:
 @dataclass(frozen=True)
 class Register:
     """``arrays`` has ``id``, ``age``, ``is_male`` and ``sketch.<modality>``, a row per person.
+    The sketch of someone who lacks the modality is NaN.
 
     Bundles of formats 1 and 2 kept only ``hashes`` of exact IDs and scans, with their ``salt``.
     """
@@ -41,7 +43,8 @@ class Register:
         age, is_male = sample.covariates.age_sex.T
         ids = np.array([_id_key(subject) for subject in sample.ids.tolist()], str)
         sketches = {
-            f"sketch.{name}": one.sampled_values() for name, one in sample.modalities.items()
+            f"sketch.{name}": np.where(sample.has(name)[:, None], one.sampled_values(), np.nan)
+            for name, one in sample.modalities.items()
         }
         return cls({"id": ids, "age": age, "is_male": is_male} | sketches)
 
@@ -52,6 +55,10 @@ class Register:
 
     def with_people(self, sample: Sample) -> "Register":
         added = Register.of(sample).arrays
+        for name in (
+            name for name in self.arrays if name.startswith("sketch.") and name not in added
+        ):
+            added[name] = np.full((len(sample), self.arrays[name].shape[1]), np.nan, np.float32)
         joined = {
             name: np.concatenate([self.arrays.get(name, rows[:0]), rows])
             for name, rows in added.items()
@@ -74,16 +81,17 @@ class Register:
         if 2 * len(agreeing) >= len(np.unique(rows)):
             yield from ((row, "the same ID, sex and age as") for row in agreeing.tolist())
 
-    def _by_scan(self, new: "Register", modality: str, is_table: bool) -> Iterator[Match]:
+    def _by_scan(self, new: "Register", modality: str, kind: Modality) -> Iterator[Match]:
         known = self.arrays[f"sketch.{modality}"]
         sketch = np.concatenate([known, new.arrays[f"sketch.{modality}"]])
-        if is_table:  # its measures have units of their own
-            sketch = (sketch - known.mean(0)) / known.std(0).clip(1e-9)
         start = len(known)
-        for first, second, _ in find_duplicates(sketch, start):
+        if kind.has_own_units:
+            sketch = standardised_sketch(sketch, np.ones(len(sketch), bool), known)
+        copies, lookalikes = kind.find_pairs(sketch, start)
+        for first, second, _ in copies:
             if first < start:
                 yield second - start, f"the same {modality} scan as"
-        for first, second, _ in find_lookalikes(sketch, start):
+        for first, second, _ in lookalikes:
             if first < start and self._alike(np.array([first]), new, np.array([second - start])):
                 yield (
                     second - start,
@@ -108,7 +116,6 @@ class Register:
         if "id" in self.arrays:
             new = Register.of(sample)
             for name, modality in sample.modalities.items():
-                is_table = not modality.representations[modality.vector].shared_scale
-                found += self._by_scan(new, name, is_table)
+                found += self._by_scan(new, name, modality)
             found += self._by_id(new)
         return {row: f"has {sign} a training subject" for row, sign in reversed(found)}

@@ -11,6 +11,7 @@ from mdd_kedro.config.validation import validate
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.registry import require_known_names
+from mdd_kedro.modalities.kinds import declared_kinds
 from mdd_kedro.parameters import Parameters
 
 warnings.filterwarnings(
@@ -67,7 +68,7 @@ class StudyConfigLoader(OmegaConfigLoader):
         super().__init__(*args, **kwargs)
         params = validate(self["parameters"])
         if params.bundle is None:  # a bundle has models of its own
-            require_known_names(params)
+            require_known_names(params, declared_kinds(params.modalities))
         params = resolve(_with_bundles_atlas(params, "atlas" in self.runtime_params))
         self["parameters"] = params.model_dump()
         self["globals"] = self._globals | {

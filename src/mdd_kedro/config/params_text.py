@@ -14,6 +14,7 @@ from mdd_kedro.parameters.dotted import nest
 
 _PATHS = Parameters().where(lambda use: use.path)
 _SINGLE_PATHS = {name for name, default in _PATHS.items() if not isinstance(default, list)}
+_MODALITY_PATH = re.compile(r"modalities\.\w+\.path")
 _UNTYPED = re.compile(r"estimators\.\w+\.(args|search)\.")
 
 _ASSIGNMENT = re.compile(r"\s*([A-Za-z_][\w.]*)\s*[=:](?![\\])(.*)", re.DOTALL)
@@ -63,7 +64,8 @@ def _assignments(text: str) -> dict[str, Any]:
             raise click.BadParameter(f"'{piece}' is not of the form name=value.")
     flat = {}
     for name, own in pieces.items():
-        items = [",".join(own)] if name in _SINGLE_PATHS else _rejoined(own)
+        is_one_path = name in _SINGLE_PATHS or _MODALITY_PATH.fullmatch(name)
+        items = [",".join(own)] if is_one_path else _rejoined(own)
         values = [_value(item, _literal if _UNTYPED.match(name) else str) for item in items]
         flat[name] = values if len(values) > 1 else values[0]
     return flat

@@ -11,12 +11,15 @@ from mdd_kedro.estimators.shelf import with_shelf
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.dotted import flatten
 from mdd_kedro.parameters.models import EstimatorParams
+from mdd_kedro.parameters.reading import ModalityParams
+
+_DECLARATIONS = {"estimators": EstimatorParams(), "modalities": ModalityParams()}
 
 
 def _known_names(name: str) -> list[str]:
     group, *rest = name.split(".")
-    if group == "estimators" and rest:
-        return list(flatten(EstimatorParams().model_dump(), f"estimators.{rest[0]}."))
+    if group in _DECLARATIONS and rest:
+        return list(flatten(_DECLARATIONS[group].model_dump(), f"{group}.{rest[0]}."))
     return list(flatten(Parameters().model_dump()))
 
 

@@ -15,6 +15,7 @@ _TEXT = [
     "group",
     "person",
     "level",
+    "modality",
     "reason",
     "file",
     "atlas",

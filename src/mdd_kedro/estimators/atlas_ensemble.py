@@ -9,7 +9,7 @@ from mdd_kedro.arrays import Array
 from mdd_kedro.estimators.ensemble import Ensemble
 from mdd_kedro.estimators.training.stack import fit_stack, stacked
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.model import FittedModel, Model, Study
+from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 
 
 def _scores(people: People) -> Array:
@@ -31,6 +31,7 @@ class AtlasEnsemble(Model):
     title = "Ensemble of atlases"
     stage = "atlas_ensembles"
     affected_by = ()
+    takes_gaps = True
     rank = 21
     colour = "#5b3a94"
 
@@ -45,5 +46,5 @@ class AtlasEnsemble(Model):
         return ["The ensemble of atlases stacked all atlases' members alike."]
 
 
-def models(modalities: Sequence[str]) -> list[Model]:
-    return [AtlasEnsemble(modalities)]
+def models(modalities: Kinds) -> list[Model]:
+    return [AtlasEnsemble(list(modalities))]

@@ -1,6 +1,5 @@
 """``covariates``, the baseline that sees no scan: logistic regression on site, age, sex and motion."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from mdd_kedro.arrays import Array
 from mdd_kedro.errors import listed
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.model import FittedModel, Model, Study
+from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 
 _CATEGORIES = ["site", "sex"]
 
@@ -62,5 +61,5 @@ class CovariatesOnly(Model):
         return [f"A logistic regression on {inputs} served as the baseline without imaging."]
 
 
-def models(modalities: Sequence[str]) -> list[Model]:
+def models(modalities: Kinds) -> list[Model]:
     return [CovariatesOnly()]

@@ -1,27 +1,31 @@
 """``ensemble``: ridges and the regional network, stacked inside the fold.
 
 The stack learns from scores that each member gave to subjects it had not been fitted on: exact
-leave-one-out scores for a ridge, and inner folds for the network.
+leave-one-out scores for a ridge, and inner folds for the network. Everyone is scored from
+the modalities that they have.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mdd_kedro.arrays import Allocate, Array, Arrays, prefixed, summed, under
+from mdd_kedro.data.cohort.availability import availability
+from mdd_kedro.data.cohort.people import members
 from mdd_kedro.errors import listed
-from mdd_kedro.estimators.training.linear_scores import LinearScore, fit_linear
-from mdd_kedro.estimators.training.stack import fit_stack, stacked
-from mdd_kedro.modalities.matrices import Correlations
+from mdd_kedro.estimators.training.linear_scores import LinearFit, LinearScore, fit_linear
+from mdd_kedro.estimators.training.stack import Stack
+from mdd_kedro.modalities.correlations import Correlations
 from mdd_kedro.modalities.modality import GraphModality, Modality
 from mdd_kedro.modalities.preprocessing import FeatureSets, fit_features
 from mdd_kedro.modalities.timeseries import TimeSeries
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.model import FittedModel, Model, Study
+from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
+from mdd_kedro.validation.splits import can_teach
 from mdd_kedro.validation.targets import describe_weights
 
 if TYPE_CHECKING:
@@ -39,15 +43,17 @@ def ridge_members(name: str, modality: Modality) -> list[RidgeMember]:
     """The ridges on one modality."""
     if not isinstance(modality, Correlations):
         subject = "structure" if name == "structural" else name
-        return [RidgeMember(name, {modality.vector: 1.0}, False, f"on {subject}")]
-    prefix = "" if name == "functional" else f"{name}_"
-    on_edges = "on connectivity (with weights that varied with age)"
+        own = name if name == "structural" else f"{name}.ridge"
+        return [RidgeMember(own, {modality.vector: 1.0}, False, f"on {subject}")]
+    prefix = "" if name == "functional" else f"{name}."
+    whose = "" if name == "functional" else f"{name} "
+    on_edges = f"on {whose}connectivity (with weights that varied with age)"
     if not isinstance(modality, TimeSeries):
         return [
             RidgeMember(f"{prefix}connectivity", {"tangent": 1.0, "fisher_z": 0.3}, True, on_edges)
         ]
     shares = {"robust_tangent": 1.0, "slow_tangent": 0.3, "fisher_z": 0.3}
-    on_signals = "on the signals' amplitude and autocorrelation"
+    on_signals = f"on the {whose}signals' amplitude and autocorrelation"
     return [
         RidgeMember(f"{prefix}connectivity", shares, True, on_edges),
         RidgeMember(f"{prefix}dynamics", {"dynamics": 1.0}, False, on_signals),
@@ -58,57 +64,92 @@ def _kind(part: LinearScore) -> tuple[str, str]:
     return part.preprocessor.modality, part.preprocessor.representation
 
 
+def _spread(scores: Array, has: Array) -> Array:
+    """A column for everyone, from the scores of those whom the mask marks."""
+    column = np.zeros((len(has), 1))
+    column[has, 0] = scores
+    return column
+
+
 @dataclass(frozen=True)
 class FittedEnsemble(FittedModel):
-    """Its values are each person's ``scores``: one per ridge, and then the network's."""
+    """Its values are each person's ``terms`` and ``scores``: one per ridge, and then the network's."""
 
     model: Ensemble
     ridges: dict[str, list[LinearScore]]  # a member's score is the sum of its parts
     network: NetworkMember | None  # there is none without a modality that has regions
-    stack: Array
+    stack: Stack
     log: Mapping[str, Any] = field(default_factory=dict)
 
+    def _has(self, people: People) -> Array:
+        return availability(people.sample.subjects, self.model.reads)
+
     def _features(self, people: People) -> FeatureSets:
+        """Of those who have each modality, if anyone has."""
         distinct = {_kind(part): part for parts in self.ridges.values() for part in parts}
-        return {kind: part.preprocessor.apply(people.sample) for kind, part in distinct.items()}
+        return {
+            kind: part.preprocessor.apply(people.sample.having(kind[0]))
+            for kind, part in distinct.items()
+            if people.sample.has(kind[0]).any()
+        }
 
     def transform(self, people: People, allocate: Allocate) -> Arrays:
         features = self._features(people)
-        scores = [
-            sum(part.score(features[_kind(part)]) for part in parts)
-            for parts in self.ridges.values()
-        ]
+        columns = []
+        for parts in self.ridges.values():
+            scores = [
+                part.score(features[_kind(part)]) for part in parts if _kind(part) in features
+            ]
+            has = people.sample.has(parts[0].preprocessor.modality)
+            columns.append(_spread(np.sum(scores, 0), has))
         if self.network:
-            scores.append(self.network.score(features, people))
-        return {"scores": np.column_stack(scores)}
+            columns.append(self.network.terms(features, people))
+        terms = np.hstack(columns)
+        return {"terms": terms, "scores": self.stack.scores(terms, self._has(people))}
+
+    def predict_from(self, people: People, modalities: Collection[str]) -> Array:
+        has = self._has(people) & np.isin(self.model.reads, list(modalities))
+        return self.stack.predict(people.values(self.model)["terms"].read(), has)
 
     def predict(self, people: People) -> Array:
-        return stacked(people.values(self.model)["scores"].read(), self.stack)
+        return self.predict_from(people, self.model.reads)
 
-    def explain(self, people: People) -> Arrays:
+    def _explain_alike(self, people: People) -> Arrays:
+        """For people who all have the same modalities."""
         features = self._features(people)
+        (weights,) = self.stack.weights_for(self._has(people)[:1])
         parts = [
             part.explain(features[_kind(part)], weight)
-            for ridge, weight in zip(self.ridges.values(), self.stack, strict=False)
+            for ridge, weight in zip(self.ridges.values(), weights, strict=False)
             for part in ridge
+            if _kind(part) in features
         ]
         if self.network:
-            parts += self.network.explain(features, people, float(self.stack[-2]))
+            parts += self.network.explain(features, people, float(weights[-2]))
         return summed(parts)
+
+    def explain(self, people: People) -> Arrays:
+        """A modality that someone lacks has no part in that person's log-odds."""
+        explained: Arrays = {}
+        for rows in members(np.unique(self._has(people), axis=0, return_inverse=True)[1]):
+            for name, parts in self._explain_alike(people.select(rows)).items():
+                explained.setdefault(name, np.zeros((len(people), parts.shape[1])))[rows] = parts
+        return explained
 
     def to_arrays(self) -> Arrays:
         parts = [(member, part) for member, own in self.ridges.items() for part in own]
-        arrays = {"stack": self.stack, "members": np.array([member for member, _ in parts])}
+        arrays = {"members": np.array([member for member, _ in parts])}
+        arrays |= prefixed("stack.", vars(self.stack))
         for i, (_, part) in enumerate(parts):
             arrays |= prefixed(f"ridge{i}.", part.to_arrays())
         return arrays | (self.network.to_arrays() if self.network else {})
 
 
-def _shares(members: list[str], stack: Array, held_out: Array) -> dict[str, float]:
-    """Each member's share of the stack."""
-    size = stack[:-1] * held_out.std(0)
+def _shares(names: list[str], stack: Stack, held_out: Array) -> dict[str, float]:
+    """Each member's share of the stack of all modalities."""
+    size = stack.weights[-1, :-1] * held_out.std(0)
     shares = (size / max(size.sum(), 1e-12)).round(3).tolist()
-    return {f"share.{name}": share for name, share in zip(members, shares, strict=True)}
+    return {f"share.{name}": share for name, share in zip(names, shares, strict=True)}
 
 
 class Ensemble(Model):
@@ -117,6 +158,8 @@ class Ensemble(Model):
     stage = "ensembles"
     affected_by = ("harmonization", "graphs", "ensemble", "arithmetic")
     uses_torch = True
+    takes_gaps = True
+    is_ablated = True
     is_shareable = True
     is_always_explained = True
     rank = 20
@@ -125,36 +168,49 @@ class Ensemble(Model):
     def __init__(self, modalities: Sequence[str]) -> None:
         self.reads = tuple(modalities)
 
-    def fit(self, training: TrainingSet) -> FittedEnsemble:
-        sample = training.sample
+    def _fit_ridges(self, training: TrainingSet, features: FeatureSets) -> dict[str, LinearFit]:
+        """Each learns from those who have its modality, if there are enough. ``features`` gets theirs."""
         params = training.params.harmonization
-        features: FeatureSets = {}
-        ridges = {}
-        held_out = []
+        fits = {}
         for name in self.reads:
+            if not can_teach(training.sample.subjects, training.split, training.sample.has(name)):
+                continue
+            sample = training.sample.having(name)
             for member in ridge_members(name, sample[name]):
-                features |= {
-                    (name, one): fit_features(sample, name, params, one) for one in member.shares
-                }
+                for one in member.shares:
+                    features[name, one] = fit_features(sample, name, params, one)
                 inputs = [(features[name, one], share) for one, share in member.shares.items()]
-                fit = fit_linear(inputs, sample, params, member.by_age)
-                ridges[member.name] = fit.parts
-                held_out.append(fit.held_out)
-        members = list(ridges)
+                fits[member.name] = fit_linear(inputs, sample, params, member.by_age)
+        return fits
+
+    def fit(self, training: TrainingSet) -> FittedEnsemble:
+        features: FeatureSets = {}
+        fits = self._fit_ridges(training, features)
+        has = availability(training.sample.subjects, self.reads)
+        names = list(fits)
+        modalities = [fit.parts[0].preprocessor.modality for fit in fits.values()]
+        needs = [np.isin(self.reads, name)[None] for name in modalities]
+        held_out = [
+            _spread(fit.held_out, training.sample.has(name))
+            for fit, name in zip(fits.values(), modalities, strict=True)
+        ]
         network = None
         log: dict[str, Any] = {}
-        if any(isinstance(sample[name], GraphModality) for name in self.reads):
-            from mdd_kedro.estimators.training.network_member import train_member
+        if any(isinstance(training.sample[name], GraphModality) for name in modalities):
+            from mdd_kedro.estimators.training.network_member import term_needs, train_member
 
-            network, network_scores, log = train_member(features, training)
-            members.append("network")
-            held_out.append(network_scores)
-        scores = np.column_stack(held_out)
-        training.set_values(self, {"scores": scores})
-        stack = fit_stack(scores, training.targets)
-        return FittedEnsemble(
-            self, ridges, network, stack, log | {"chosen": _shares(members, stack, scores)}
-        )
+            network, network_terms, log = train_member(features, training)
+            names.append("network")
+            needs.append(term_needs(list(network.sources), self.reads))
+            held_out.append(network_terms)
+        terms = np.hstack(held_out)
+        owners = np.repeat(np.arange(len(names)), list(map(len, needs)))
+        stack = Stack.fit(terms, owners, np.vstack(needs), has, training.targets)
+        scores = stack.scores(terms, has)
+        training.set_values(self, {"terms": terms, "scores": scores})
+        ridges = {name: fit.parts for name, fit in fits.items()}
+        log |= {"chosen": _shares(names, stack, scores)}
+        return FittedEnsemble(self, ridges, network, stack, log)
 
     def load(self, arrays: Arrays, people: People) -> FittedEnsemble:
         ridges: dict[str, list[LinearScore]] = {}
@@ -166,13 +222,13 @@ class Ensemble(Model):
             from mdd_kedro.estimators.training.network_member import NetworkMember
 
             network = NetworkMember.from_arrays(arrays, people)
-        return FittedEnsemble(self, ridges, network, arrays["stack"])
+        return FittedEnsemble(self, ridges, network, Stack(**under("stack.", arrays)))
 
     def describe(self, study: Study) -> list[str]:
         params = study.params.ensemble
         modalities = {name: study.modalities[name] for name in self.reads}
-        members = [one for item in modalities.items() for one in ridge_members(*item)]
-        ridges = f"ridge regression {listed([member.description for member in members])}"
+        own = [one for item in modalities.items() for one in ridge_members(*item)]
+        ridges = f"ridge regression {listed([member.description for member in own])}"
         if not any(isinstance(modality, GraphModality) for modality in modalities.values()):
             return [
                 f"The ensemble stacked {ridges}, by penalised logistic regression on leave-one-out scores."
@@ -185,5 +241,5 @@ class Ensemble(Model):
         ]
 
 
-def models(modalities: Sequence[str]) -> list[Model]:
-    return [Ensemble(modalities)]
+def models(modalities: Kinds) -> list[Model]:
+    return [Ensemble(list(modalities))]

@@ -1,18 +1,18 @@
-"""The paper's four models: a GAT on each modality alone, and the two fusions (sections 4.3, 4.4)."""
+"""The paper's models: a GAT on each modality alone, and the two fusions (sections 4.3, 4.4)."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from mdd_kedro.arrays import Arrays
+from mdd_kedro.errors import listed
 from mdd_kedro.estimators.shared_steps import Embedding, Neighbours
-from mdd_kedro.modalities.matrices import Matrices
-from mdd_kedro.modalities.modality import Modality
+from mdd_kedro.modalities.modality import GraphModality, Modality
 from mdd_kedro.modalities.regional import Regional
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.model import FittedModel, Model, Study
+from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 from mdd_kedro.validation.targets import describe_weights
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class GraphNetwork(Model):
     name: str
     title: str
     rank: int
-    colour: str
+    colour: str | None = None
     inputs: tuple[Neighbours, ...]
     optimiser_name: str  # its group of parameters under ``fusion``
     published: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # Tables 4 and 6
@@ -58,18 +58,19 @@ class GraphNetwork(Model):
 
     def refusal(self, modalities: Mapping[str, Modality]) -> str | None:
         for graphs in self.inputs:
-            if graphs.embedding and not isinstance(modalities[graphs.name], Regional):
-                return f"needs {graphs.name} as a DataFrame whose columns name regions"
-            if not graphs.embedding and not isinstance(modalities[graphs.name], Matrices):
-                return f"needs {graphs.name} as time series, or as [people, regions, regions]"
+            if isinstance(modalities[graphs.name], GraphModality):
+                continue
+            if graphs.embedding:
+                return f"needs {graphs.name} as maps, or as a DataFrame whose columns name regions"
+            return f"needs {graphs.name} as time series, or as [people, regions, regions]"
         return None
 
     def new_network(self, people: People) -> GraphClassifier:
-        from mdd_kedro.nn.fusion import DualCrossAttention, GraphClassifier
+        from mdd_kedro.nn.fusion import CrossAttention, GraphClassifier
 
         widths = [step.graphs(people).shape[1] for step in self.inputs]
         dropout = self.optimiser(people.params).dropout
-        exchange = DualCrossAttention if self.attends_across else None
+        exchange = CrossAttention if self.attends_across else None
         return GraphClassifier(widths, people.params.fusion, dropout, exchange)
 
     def fit(self, training: TrainingSet) -> FittedModel:
@@ -91,8 +92,20 @@ class GraphNetwork(Model):
             f"trained with Adam in batches of {params.fusion.batch_size} for at most "
             f"{params.fusion.epochs} epochs and stopped early on about "
             f"{params.cv.validation_share:.0%} of the training subjects.",
+            *self._fusion(study),
             describe_weights(study.cite),
         ]
+
+    def _fusion(self, study: Study) -> list[str]:
+        """What a fusion of other modalities than the paper's took, and what it could not."""
+        if len(self.reads) == 1 or list(study.modalities) == list(CROSS_ATTENTION.reads):
+            return []
+        others = [name for name in study.modalities if name not in self.reads]
+        without = f"; {listed(others)} had no regions to form a graph" * bool(others)
+        sentences = [f"The fusion networks joined {listed(self.reads)}{without}."]
+        if self.attends_across and len(self.reads) > 2:
+            sentences.append("In cross-attention, each one's nodes attended to all the others'.")
+        return sentences
 
 
 CROSS_ATTENTION = GraphNetwork(
@@ -152,8 +165,37 @@ FUNCTIONAL = GraphNetwork(
         "ck": (64.78, 2.13),
     },
 )
-NETWORKS = (CROSS_ATTENTION, CONCAT, STRUCTURAL, FUNCTIONAL)
 
 
-def models(modalities: Sequence[str]) -> list[Model]:
-    return list(NETWORKS)
+def _reading(papers: GraphNetwork, inputs: Sequence[Neighbours]) -> GraphNetwork:
+    """The paper's network on these inputs. Its published figures hold only for its own."""
+    if [step.key for step in inputs] == [step.key for step in papers.inputs]:
+        return papers
+    title = "Cross-attention" if papers.attends_across and len(inputs) > 2 else papers.title
+    return replace(papers, inputs=tuple(inputs), title=title, published={})
+
+
+def models(modalities: Kinds) -> list[Model]:
+    """Maps and measures go through a ViT first. The fusions take every modality that has regions."""
+    graphs = {
+        name: Neighbours(name, Embedding(name) if issubclass(kind, Regional) else None)
+        for name, kind in modalities.items()
+        if issubclass(kind, GraphModality)
+    }
+    networks: list[Model] = [
+        _reading(fusion, list(graphs.values())) if len(graphs) > 1 else fusion
+        for fusion in (CROSS_ATTENTION, CONCAT)
+    ]
+    for papers in (STRUCTURAL, FUNCTIONAL):
+        own = graphs.pop(papers.name, None)
+        networks.append(_reading(papers, [own]) if own else papers)
+    return networks + [
+        GraphNetwork(
+            name=f"gat_{name}",
+            title=f"GAT, {name}",
+            rank=14,
+            inputs=(step,),
+            optimiser_name="single_modality",
+        )
+        for name, step in graphs.items()
+    ]

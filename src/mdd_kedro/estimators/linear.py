@@ -1,6 +1,6 @@
 """``linear_<modality>``: ridge regression, tuned and calibrated by leave-one-out predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from mdd_kedro.estimators.training.linear_scores import LinearScore, fit_linear
 from mdd_kedro.estimators.training.ridge import fit_calibration
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.model import FittedModel, Model, Study
+from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 
 _COLOURS = {"structural": "#e69f00", "functional": "#d55e00"}
 
@@ -76,13 +76,15 @@ class Ridge(Model):
         ]
         if "tangent" in study.modalities[self.reads[0]].linear_choices:
             chosen = [log["chosen"]["features"] for log in study.logs[self.key]]
+            (name,) = self.reads
+            whose = "" if name == "functional" else f" for {name}"
             sentences.append(
                 "The same error chose between Fisher-z and tangent-space "
-                f"{study.cite('Varoquaux et al. 2010, MICCAI')} connectivity "
+                f"{study.cite('Varoquaux et al. 2010, MICCAI')} connectivity{whose} "
                 f"(tangent in {chosen.count('tangent')} of {len(chosen)} folds)."
             )
         return sentences
 
 
-def models(modalities: Sequence[str]) -> list[Model]:
+def models(modalities: Kinds) -> list[Model]:
     return [Ridge(name) for name in dict.fromkeys(["structural", "functional", *modalities])]

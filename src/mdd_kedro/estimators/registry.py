@@ -1,19 +1,27 @@
 """Finds the built-in models, adds the declared ones, and chooses those of a study."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
+import pandas as pd
+
 from mdd_kedro import estimators
+from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.screening import FEWEST_OF_A_DIAGNOSIS
 from mdd_kedro.errors import StudyError, listed, require_known
 from mdd_kedro.estimators.adapters.declared import adapt
 from mdd_kedro.estimators.shelf import shelf_names
-from mdd_kedro.modalities.modality import Modality
+from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
-from mdd_kedro.validation.model import Model
+from mdd_kedro.validation.model import Kinds, Model
+from mdd_kedro.validation.splits import Split
+
+log = logging.getLogger(__name__)
 
 
-def built_in(modalities: Sequence[str]) -> dict[str, Model]:
+def built_in(modalities: Kinds) -> dict[str, Model]:
     """What the files of this package offer for these modalities, in the order of results."""
     files = (file.name for file in iter_modules(estimators.__path__) if not file.ispkg)
     modules = [import_module(f"{estimators.__name__}.{name}") for name in files]
@@ -29,7 +37,7 @@ def spelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(spellings.get(name.lower(), name) for name in names))
 
 
-def require_known_names(params: Parameters, modalities: Sequence[str] = ()) -> None:
+def require_known_names(params: Parameters, modalities: Kinds) -> None:
     """Refuse a mistyped model before any work is done."""
     ours = built_in(modalities)
     declared = [name.lower() for name in params.estimators]
@@ -43,22 +51,45 @@ def require_known_names(params: Parameters, modalities: Sequence[str] = ()) -> N
         require_known("model", name, known)
 
 
-def refusal(model: Model, modalities: Mapping[str, Modality], atlases: int = 1) -> str | None:
+def kinds_in(sample: Sample) -> Kinds:
+    return {name: type(modality) for name, modality in sample.modalities.items()}
+
+
+def refusal(model: Model, sample: Sample, atlases: int, splits: Sequence[Split]) -> str | None:
     """Why the model cannot run on a cohort, if it cannot."""
+    modalities = sample.modalities
     if model.stacks and atlases == 1:
         return "needs several atlases, such as atlas=[aal,ck]"
     if lacking := [name for name in model.reads if name not in modalities]:
         return f"reads {listed(lacking)}, but this cohort has only {listed(list(modalities))} data"
-    return model.refusal(modalities)
+    return model.refusal(modalities) or _too_few(model, sample.subjects, splits)
+
+
+def _too_few(model: Model, subjects: pd.DataFrame, splits: Sequence[Split]) -> str | None:
+    served = model.serves(subjects)
+    patients, controls = count_diagnoses(subjects[served])
+    who = f"needs {listed(model.reads)}, which {patients} patients and {controls} controls have"
+    if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
+        return f"{who}: too few to learn from"
+    if splits and not any(
+        served[one.test].any() and model.can_learn(subjects, one) for one in splits
+    ):
+        return f"{who}: in no fold are there both some to test and enough to learn from"
+    return None
 
 
 def choose_models(
-    params: Parameters, modalities: Mapping[str, Modality], atlases: int = 1
+    params: Parameters, sample: Sample, atlases: int = 1, splits: Sequence[Split] = ()
 ) -> list[Model]:
     """The models that ``params`` name; or else the defaults that can run, and all declared ones."""
-    require_known_names(params, list(modalities))
-    ours = built_in(list(modalities))
-    possible = [name for name, one in ours.items() if not refusal(one, modalities, atlases)]
+    modalities = kinds_in(sample)
+    require_known_names(params, modalities)
+    ours = built_in(modalities)
+    possible = [name for name, one in ours.items() if not refusal(one, sample, atlases, splits)]
+    for name, one in ours.items():
+        would_run = not params.models and one.is_default and set(one.reads) <= set(modalities)
+        if would_run and (reason := _too_few(one, sample.subjects, splits)):
+            log.warning("%s is left out. It %s.", name, reason)
     defaults = [*(name for name in possible if ours[name].is_default), *params.estimators]
     names = spelled(params.models or defaults, [*ours, *params.estimators])
     names += [name for name in possible if (base := ours[name].stacks) and base.name in names]
@@ -67,7 +98,7 @@ def choose_models(
         adapt(name, params.estimators[name], list(modalities)) for name in names if name not in ours
     ]
     for model in chosen:
-        if reason := refusal(model, modalities, atlases):
+        if reason := refusal(model, sample, atlases, splits):
             raise StudyError(f"{model.name} {reason}. These can run: {', '.join(possible)}.")
     return sorted(chosen, key=lambda model: model.rank)
 

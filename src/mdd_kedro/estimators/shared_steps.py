@@ -77,7 +77,6 @@ def graph_modality(people: People, name: str) -> GraphModality:
 class Embedding(Step["FittedVit"]):
     """The ViT of section 4.1. Its values are each person's ``embeddings`` of the regions."""
 
-    title = "ViT"
     family = "vit"
     stage = "vits"
     affected_by = ("vit", "arithmetic")
@@ -86,6 +85,7 @@ class Embedding(Step["FittedVit"]):
     def __init__(self, modality: str) -> None:
         self.name = modality
         self.reads = (modality,)
+        self.title = "ViT" if modality == "structural" else f"ViT, {modality}"
         self.harmonization = Harmonization(modality)
         self.needs = (self.harmonization,)
 

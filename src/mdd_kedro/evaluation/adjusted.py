@@ -53,7 +53,7 @@ class Adjustment:
         self._without_scans = without_scans
         overlap = balance(people).weights
         self._people = people.assign(overlap=overlap)[overlap > 0]
-        self._terms = covariate_terms(self._people, list(COVARIATES))
+        self._terms = covariate_terms(self._people, COVARIATES)
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return one model's comparable rows, with what ``adjusted_auc`` needs of them."""
@@ -66,7 +66,9 @@ class Adjustment:
         if rows.empty or not np.isfinite(score).all():
             return rows[:0]
         diagnosis = rows["label"].to_numpy() - 0.5
-        terms = self._terms.with_column(diagnosis)
+        is_everyone = len(rows) == len(self._people)  # a repeat may lack a fold
+        terms = self._terms if is_everyone else covariate_terms(rows, COVARIATES)
+        terms = terms.with_column(diagnosis)
         if "fold" in rows:  # each fold's model may follow the covariates in its own way
             terms = terms.varying_by(rows["fold"])
         fit = fit_linear(terms, score, rows["weight"].to_numpy())

@@ -1,4 +1,4 @@
-"""Whether predictions follow site, age, sex or motion among people of the same diagnosis."""
+"""Whether predictions follow site, age, sex, motion or missing data among people of the same diagnosis."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from scipy import stats
 from mdd_kedro.arrays import Array
 from mdd_kedro.evaluation.inference import holm
 from mdd_kedro.evaluation.metrics import with_people
-from mdd_kedro.harmonize.covariate_model import COVARIATES, varying
+from mdd_kedro.harmonize.covariate_model import MISSING_DATA, columns_of, missing_terms, varying
 
 
 def _residual(target: Array, design: Array) -> tuple[float, int]:
@@ -16,11 +16,13 @@ def _residual(target: Array, design: Array) -> tuple[float, int]:
     return float(np.square(target - design @ coefficients).sum()), len(target) - int(rank)
 
 
-def _partial_f_test(table: pd.DataFrame, column: str) -> tuple[float, float]:
+def _partial_f_test(table: pd.DataFrame, confound: str, column: str) -> tuple[float, float]:
     """Regress the rank of the probability on diagnosis, without and with the confound."""
     rank = stats.rankdata(table["probability"])
     base = np.column_stack([np.ones(len(table)), table["label"]])
-    if column in ("site", "sex"):
+    if confound == MISSING_DATA:
+        added = missing_terms(table)
+    elif confound in ("site", "sex"):
         added = pd.get_dummies(table[column], drop_first=True).to_numpy(float)
     else:
         level = stats.rankdata(table[column]) / len(table) - 0.5
@@ -39,9 +41,8 @@ def confound_tests(predictions: pd.DataFrame, subjects: pd.DataFrame) -> pd.Data
     for model, table in with_people(predictions, subjects).groupby("model", sort=False):
         independent = table.drop_duplicates(["unit", "label"])
         for confound in varying(table):
-            column = COVARIATES[confound]
-            rows.append(
-                (model, confound, *_partial_f_test(independent.dropna(subset=column), column))
-            )
+            column = columns_of(table, confound)[0]
+            known = independent.dropna(subset=column)
+            rows.append((model, confound, *_partial_f_test(known, confound, column)))
     tests = pd.DataFrame(rows, columns=["model", "confound", "partial_r2", "p"])
     return tests.assign(p_holm=tests.groupby("model")["p"].transform(holm))

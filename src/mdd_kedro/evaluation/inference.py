@@ -5,7 +5,7 @@ too small. Nadeau and Bengio (2003) widen it by the ratio of test to training su
 can still agree by luck, so nothing is taken to be surer than the number of people allows.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -31,6 +31,7 @@ class CrossValidated:
     estimate: Estimate
     folds: Array  # NaN where it is undefined, and throughout if it is pooled over folds
     ratio: float  # test subjects per training subject
+    subjects: int = 0
 
     def interval(self) -> tuple[float, float]:
         low, high = self.estimate.interval()
@@ -51,7 +52,7 @@ Scored = dict[str, dict[str, CrossValidated]]
 
 def size_ratio(predictions: pd.DataFrame) -> float:
     """Test subjects per training subject, in a fold of average size."""
-    return 1 / (predictions["fold"].nunique() / predictions["repeat"].nunique() - 1)
+    return 1 / max(predictions["fold"].nunique() / predictions["repeat"].nunique() - 1, 1)
 
 
 def corrected_error(values: Array, ratio: float) -> float:
@@ -111,14 +112,16 @@ def _cross_validated(table: pd.DataFrame, adjustment: Adjustment) -> dict[str, C
     repeats = [repeat for _, repeat in table.groupby("repeat")]
     folds = [[estimate_metrics(part) for _, part in one.groupby("fold")] for one in repeats]
     ratio = size_ratio(table)
+    subjects = table["subject_id"].nunique()
     metrics = {}
     for name in folds[0][0]:
         estimate = _over_repeats([pooled([fold[name] for fold in one]) for one in folds])
         values = np.array([fold[name].value for one in folds for fold in one])
-        metrics[name] = CrossValidated(estimate, values, ratio)
+        metrics[name] = CrossValidated(estimate, values, ratio, subjects)
     adjusted = [adjusted_auc(adjustment.apply(one)) for one in repeats]
     no_folds = np.full(table["fold"].nunique(), np.nan)
-    return metrics | {"adjusted_auc": CrossValidated(_over_repeats(adjusted), no_folds, ratio)}
+    metrics["adjusted_auc"] = CrossValidated(_over_repeats(adjusted), no_folds, ratio, subjects)
+    return metrics
 
 
 def score_models(
@@ -143,8 +146,10 @@ def summarise(scored: Scored) -> pd.DataFrame:
     )
 
 
-def _test_difference(a: CrossValidated, b: CrossValidated) -> dict[str, float]:
+def difference_test(a: CrossValidated, b: CrossValidated) -> dict[str, float]:
     """Judge the difference over folds and over people, and keep the more doubtful answer."""
+    a = a.at_least_chance()
+    b = b.at_least_chance()
     difference = a.estimate.value - b.estimate.value
     error = difference_error(a.estimate, b.estimate)
     z = difference / max(error, 1e-12) if error or not difference else np.nan
@@ -161,16 +166,26 @@ def _test_difference(a: CrossValidated, b: CrossValidated) -> dict[str, float]:
     }
 
 
-def compare(scored: Scored) -> pd.DataFrame:
-    """Test every pair on the same folds. Holm's correction runs over the pairs of each metric."""
+def compare(scored: Scored, on_shared: Callable[[str, str], Scored] | None = None) -> pd.DataFrame:
+    """Test every pair on the same folds. Holm's correction runs over the pairs of each metric.
+
+    ``on_shared`` scores two models on the people whom both have scored, and gives nothing if there are none.
+    """
+    pairs = {pair: on_shared(*pair) if on_shared else scored for pair in combinations(scored, 2)}
     rows = []
     for metric in _COMPARED:
-        for pair in combinations(scored, 2):
-            first, second = (scored[name][metric].at_least_chance() for name in pair)
-            under = [name for name in pair if scored[name][metric].estimate.value < CHANCE]
-            row = {"metric": metric, "first": pair[0], "second": pair[1]}
-            rows.append(row | _test_difference(first, second) | {"under_chance": " ".join(under)})
+        for pair, own in ((pair, own) for pair, own in pairs.items() if own):
+            first, second = (own[name][metric] for name in pair)
+            under = [name for name in pair if own[name][metric].estimate.value < CHANCE]
+            row = {
+                "metric": metric,
+                "first": pair[0],
+                "second": pair[1],
+                "n_subjects": first.subjects,
+            }
+            rows.append(row | difference_test(first, second) | {"under_chance": " ".join(under)})
     tests = ["difference", "ci_low", "ci_high", "t", "p_corrected", "p_plain"]
-    table = pd.DataFrame(rows, columns=["metric", "first", "second", *tests, "under_chance"])
+    columns = ["metric", "first", "second", *tests, "under_chance", "n_subjects"]
+    table = pd.DataFrame(rows, columns=columns)
     table.insert(9, "p_holm", table.groupby("metric")["p_corrected"].transform(holm))
     return table

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.data.cohort.people import scan_weights, unit_numbers
+from mdd_kedro.data.cohort.availability import missing_columns
+from mdd_kedro.data.cohort.people import person_numbers, unit_numbers
 from mdd_kedro.evaluation.estimates import (
     UNDEFINED,
     Estimate,
@@ -22,10 +23,12 @@ _PHENOTYPES = ("age", "sex", "mean_fd", "episode", "medication", "person", "grou
 
 
 def with_people(predictions: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
-    """Add each row's phenotypes, its ``weight`` among its person's scans, and its ``unit``."""
-    people = subjects[["subject_id", *(name for name in _PHENOTYPES if name in subjects)]]
-    people = people.assign(weight=scan_weights(subjects), unit=unit_numbers(subjects))
-    return predictions.merge(people, on="subject_id", validate="many_to_one")
+    """Add each row's phenotypes, its ``unit``, and its ``weight`` among its person's scored scans."""
+    people = subjects.filter(["subject_id", *_PHENOTYPES, *missing_columns(subjects)])
+    people = people.assign(owner=person_numbers(subjects), unit=unit_numbers(subjects))
+    table = predictions.merge(people, on="subject_id", validate="many_to_one")
+    alike = [name for name in ("model", "repeat", "owner") if name in table]
+    return table.assign(weight=1 / table.groupby(alike)["owner"].transform("size"))
 
 
 def auc(label: Array, score: Array) -> float:

@@ -77,7 +77,7 @@ def shuffled_aucs(
     splits = make_splits(subjects, params.cv, params.seed)
     predictions = predict_folds(replace(sample, subjects=subjects), splits, models, params)
     means = fold_metrics(predictions, subjects).groupby("model")["auc"].mean()
-    return {model.name: float(means[model.name]) for model in models}
+    return {model.name: float(means.get(model.name, np.nan)) for model in models}
 
 
 def p_value(observed: float, null: Array) -> float:

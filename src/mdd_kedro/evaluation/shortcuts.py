@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from mdd_kedro.arrays import Array, Rows
+from mdd_kedro.data.cohort.availability import concerning
 from mdd_kedro.estimators.graph_networks import GraphNetwork
 from mdd_kedro.estimators.shared_steps import FittedHarmonization, Harmonization
 from mdd_kedro.estimators.training.classifier import network_inputs
@@ -60,7 +61,8 @@ class Audit:
     def __init__(
         self, sample: Sample, model: GraphNetwork, params: Parameters, shuffled: bool
     ) -> None:
-        subjects = sample.subjects.drop(columns="fold", errors="ignore")
+        sample = sample.having(*model.reads)
+        subjects = concerning(sample.subjects, model.reads).drop(columns="fold", errors="ignore")
         if shuffled:
             subjects = shuffle_labels(subjects, np.random.default_rng([params.seed, 2 << 20]))
         self.sample = replace(sample, subjects=subjects)
@@ -98,7 +100,7 @@ class Audit:
 
     def _metrics(self, probability: Array, split: Split) -> Row:
         subjects = self.sample.subjects
-        predictions = fold_predictions(subjects, split, self.model.name, probability)
+        predictions = fold_predictions(subjects, split, self.model, probability)
         return scores(with_people(predictions, subjects))
 
     def _score(self, fold: Fold) -> Row:

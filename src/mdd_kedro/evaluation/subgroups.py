@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from mdd_kedro.data.cohort.availability import missing_columns
 from mdd_kedro.data.cohort.people import count_diagnoses
 from mdd_kedro.evaluation.adjusted import Adjustment, adjusted_auc
 from mdd_kedro.evaluation.inference import REUSE
@@ -29,6 +30,8 @@ def _groups(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Clinical groups hold patients only, so each is set against all controls."""
     yield "all", "all", table
     factors = {"site": table["site"], "sex": table["sex"], "age": _age_bands(table["age"])}
+    if (lacks := (table[missing_columns(table)] == 1).any(axis=1)).any():
+        factors["modalities"] = lacks.map({False: "all", True: "some"})
     for factor, levels in factors.items():
         for level, part in table.groupby(levels, observed=True):
             yield factor, str(level), part

@@ -1,16 +1,18 @@
 """The tables of results that follow from a study's predictions."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import pandas as pd
 
 from mdd_kedro.evaluation import inference
+from mdd_kedro.evaluation.ablation import ablation_table
 from mdd_kedro.evaluation.confounds import confound_tests
-from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.evaluation.metrics import METRICS, fold_metrics
+from mdd_kedro.evaluation.populations import Scoring
 from mdd_kedro.evaluation.subgroups import calibration, subgroup_results
-from mdd_kedro.evaluation.verdicts import verdict_table
+from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.model import Model
 from mdd_kedro.validation.predictions import first_repeat
 
@@ -22,6 +24,7 @@ TABLES = [
     "subgroups",
     "calibration",
     "confound_tests",
+    "modality_ablation",
 ]
 """Those of an ``Evaluation`` that a study saves and reports."""
 
@@ -39,19 +42,24 @@ class Evaluation:
     subjects: pd.DataFrame
     models: list[Model]
     simulated: bool
+    _ablated: pd.DataFrame | None = field(default=None, kw_only=True)  # ``ablated_predictions``
 
-    @property
-    def _without_scans(self) -> list[str]:
-        return [model.name for model in self.models if not model.reads]
+    @cached_property
+    def _scoring(self) -> Scoring:
+        reads = {model.name: model.reads for model in self.models}
+        return Scoring(self.predictions_all_repeats, self.subjects, reads)
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(data=origin(self.simulated))
 
-    @cached_property
+    def _of_first_repeat(
+        self, tabulate: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
+    ) -> pd.DataFrame:
+        return self._marked(self._scoring.each(lambda rows, own: tabulate(first_repeat(rows), own)))
+
+    @property
     def scored(self) -> inference.Scored:
-        return inference.score_models(
-            self.predictions_all_repeats, self.subjects, self._without_scans
-        )
+        return self._scoring.scored
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -65,22 +73,22 @@ class Evaluation:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return self._marked(inference.summarise(self.scored))
+        return self._marked(self._scoring.summary)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return self._marked(inference.compare(self.scored))
+        return self._marked(inference.compare(self.scored, self._scoring.on_shared))
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
         """Whether each imaging model is evidence of a difference that diagnosis makes."""
-        imaging = ~self.summary["model"].isin(self._without_scans)
-        table = verdict_table(self.summary[imaging], examine_design(self.subjects))
+        table = self._scoring.verdicts
         return table.assign(reason="SIMULATED DATA. " * self.simulated + table["reason"])
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
-        return self._marked(subgroup_results(self.predictions, self.subjects, self._without_scans))
+        without_scans = self._scoring.without_scans
+        return self._of_first_repeat(partial(subgroup_results, without_scans=without_scans))
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
@@ -88,18 +96,32 @@ class Evaluation:
 
     @cached_property
     def confound_tests(self) -> pd.DataFrame:
-        return self._marked(confound_tests(self.predictions, self.subjects))
+        return self._of_first_repeat(confound_tests)
+
+    @cached_property
+    def modality_ablation(self) -> pd.DataFrame | None:
+        """``None`` unless there are several modalities, and a model such as ``ensemble`` reads them."""
+        if self._ablated is None:
+            return None
+        tables = [
+            ablation_table(model, self.predictions_all_repeats, self._ablated, self.subjects)
+            for model in self.models
+            if variants(model)
+        ]
+        return self._marked(pd.concat(tables, ignore_index=True))
 
 
 _IN_OVERVIEW = ["balanced_accuracy", "sensitivity", "specificity", "auc", "adjusted_auc"]
 
 
-def overview(summary: pd.DataFrame, verdicts: pd.DataFrame) -> str:
-    """Each model's main figures and its verdict, as text."""
+def overview(summary: pd.DataFrame, verdicts: pd.DataFrame, predictions: pd.DataFrame) -> str:
+    """Each model's main figures and its verdict, as text; and how many it scored, if that differs."""
     means = summary.pivot(index="model", columns="metric", values="mean")
     table = means.reindex(summary["model"].unique())[_IN_OVERVIEW].map("{:.3f}".format, "ignore")
     adjusted = summary[summary["metric"] == "adjusted_auc"].set_index("model")
     ends = adjusted[["ci_low", "ci_high"]].map("{:.2f}".format, "ignore").astype("str")
     table["its 95% CI"] = ends["ci_low"] + " to " + ends["ci_high"]
+    if (scored := predictions.groupby("model")["subject_id"].nunique()).nunique() > 1:
+        table.insert(0, "n", scored)
     table = table.join(verdicts.set_index("model")["verdict"]).astype("str").fillna("-")
     return table.rename_axis(index=None, columns=None).to_string()

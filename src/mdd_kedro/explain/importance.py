@@ -27,7 +27,8 @@ def fold_importance(fold: Fold, model: Model, targets: Targets) -> Arrays:
     weights of their ``targets``, so does what site, age and sex add.
     """
     fold.require_unseen(model)
-    test = fold.testing
+    test = fold.testing.served_by(model)
+    targets = targets.select(np.flatnonzero(model.serves(fold.testing.sample.subjects)))
     if not targets.can_compare(test.rows):
         return {}
     contrast = (4 * targets.labels - 2) * targets.shares(test.rows)
@@ -119,14 +120,16 @@ def modality_table(folds: Mapping[str, Array], regions: Regions, ratio: float) -
 
 
 def attention_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
-    """Where each modality's nodes look in the other. That is not what the prediction depends on."""
+    """Where each modality's nodes look in the others. That is not what the prediction depends on."""
+    names = [name for name in regions if f"attention.{name}" in folds]
     tables = []
-    for queries, keys in (("functional", "structural"), ("structural", "functional")):
+    for queries in reversed(names):
         weights = folds[f"attention.{queries}"]
+        keys = pd.concat(regions[name].assign(keys=name) for name in names if name != queries)
         pairs = pd.MultiIndex.from_product(
-            [regions[queries]["region"], regions[keys]["region"]],
-            names=["query_region", "key_region"],
+            [regions[queries]["region"], keys["region"]], names=["query_region", "key_region"]
         )
         values = {"attention": weights.mean(0).ravel(), "sd": weights.std(0).ravel()}
-        tables.append(pairs.to_frame(index=False).assign(queries=queries, **values))
+        owners = np.tile(keys["keys"], len(regions[queries]))
+        tables.append(pairs.to_frame(index=False).assign(queries=queries, **values, keys=owners))
     return pd.concat(tables, ignore_index=True)

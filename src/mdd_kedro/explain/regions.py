@@ -1,5 +1,6 @@
 """Names, coordinates and NIfTI maps of regions."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -7,31 +8,29 @@ import pandas as pd
 
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort.images import GRID
+from mdd_kedro.modalities.modality import Modality
 
 
-def describe_regions(
-    atlas: Atlas, functional: list[int], structural: list[str] | None, has_maps: bool
-) -> dict[str, pd.DataFrame]:
-    """Each modality's regions, indexed by their place in the atlas.
-
-    ``functional`` numbers those that the time series have. ``structural`` names the regions of
-    tabulated measures, which have no coordinates.
-    """
-    names = atlas.names
-    centres = atlas.centres if atlas.centres is not None else np.full((len(names), 3), np.nan)
+def _centres(atlas: Atlas) -> pd.DataFrame:
+    centres = atlas.centres if atlas.centres is not None else np.full((len(atlas.names), 3), np.nan)
     if atlas.volumes:
         centres = np.array(
             [GRID.millimetres(v).mean(0) if len(v) else [np.nan] * 3 for v in atlas.voxels(GRID)]
         )
-    nodes = pd.DataFrame({"region": names} | dict(zip("xyz", centres.round(1).T, strict=True)))
-    regions = {}
-    if has_maps or structural:
-        regions["structural"] = (
-            nodes
-            if has_maps
-            else pd.DataFrame({"region": structural}).reindex(columns=nodes.columns)
-        )
-    return regions | ({"functional": nodes.iloc[functional]} if functional else {})
+    return pd.DataFrame(centres.round(1), columns=list("xyz"))
+
+
+def describe_regions(atlas: Atlas, modalities: Mapping[str, Modality]) -> dict[str, pd.DataFrame]:
+    """Each modality's regions, indexed by their numbers from zero. Only the atlas's have coordinates."""
+    of_atlas = _centres(atlas).assign(region=atlas.names)[["region", *"xyz"]]
+    described = {}
+    for name, modality in modalities.items():
+        regions = modality.regions()
+        if modality.uses_atlas and atlas.names:
+            described[name] = of_atlas.iloc[list(regions)]
+        else:
+            described[name] = pd.DataFrame({"region": regions}).reindex(columns=of_atlas.columns)
+    return described
 
 
 def write_map(atlas: Atlas, values: dict[int, float], path: Path, description: str) -> None:

@@ -29,7 +29,7 @@ class Balance:
         return float(2 * self.weights.sum())
 
 
-def balance(subjects: pd.DataFrame, covariates: Sequence[str] = tuple(COVARIATES)) -> Balance:
+def balance(subjects: pd.DataFrame, covariates: Sequence[str] = COVARIATES) -> Balance:
     mixed = np.ones(len(subjects), bool)
     settled_sites = 0
     if "site" in covariates:

@@ -1,4 +1,4 @@
-"""Regression on site, age, sex and motion, only as flexible as the data ask for."""
+"""Regression on site, age, sex, motion and missing data, only as flexible as the data ask for."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,11 @@ import pandas as pd
 from scipy.special import expit
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.availability import missing_columns
 
-COVARIATES = {"site": "site", "age": "age", "sex": "sex", "motion": "mean_fd"}
-"""Each covariate's name, and its column among the subjects."""
+MISSING_DATA = "missing data"
+_COLUMNS = {"site": "site", "age": "age", "sex": "sex", "motion": "mean_fd"}
+COVARIATES = (*_COLUMNS, MISSING_DATA)
 
 _NEARLY_FREE = 0.01
 _PENALTIES = (3.0, 0.3, 0.03)
@@ -49,10 +51,22 @@ class Fit:
         return np.asarray(self.design @ self.coefficients)
 
 
-def varying(subjects: pd.DataFrame, names: Sequence[str] = tuple(COVARIATES)) -> list[str]:
+def columns_of(subjects: pd.DataFrame, name: str) -> list[str]:
+    """The subjects' columns that hold a covariate, and are not the same for everyone."""
+    columns = missing_columns(subjects) if name == MISSING_DATA else [_COLUMNS[name]]
+    return [one for one in columns if one in subjects and subjects[one].nunique() > 1]
+
+
+def varying(subjects: pd.DataFrame, names: Sequence[str] = COVARIATES) -> list[str]:
     """The covariates that are given, and are not the same for everyone."""
-    given = [name for name in names if COVARIATES[name] in subjects]
-    return [name for name in given if subjects[COVARIATES[name]].nunique() > 1]
+    return [name for name in names if columns_of(subjects, name)]
+
+
+def missing_terms(subjects: pd.DataFrame) -> Array:
+    """Columns for who lacks each modality, and for how much of it the others lack."""
+    share = subjects[columns_of(subjects, MISSING_DATA)].to_numpy(float)
+    terms = np.hstack([share == 1, share * (share < 1)])
+    return terms[:, terms.any(0)]
 
 
 def _indicators(values: "pd.Series[str]") -> Array:
@@ -69,10 +83,10 @@ def covariate_terms(subjects: pd.DataFrame, names: Sequence[str]) -> Terms:
     names = varying(subjects, names)
     sites = _indicators(subjects["site"]) if "site" in names else np.ones((len(subjects), 1))
     slopes = [_indicators(subjects["sex"])[:, :1] - 0.5] if "sex" in names else []
-    gaps = []
+    gaps = [missing_terms(subjects)] if MISSING_DATA in names else []
     optional = []
     for name in (name for name in ("age", "motion") if name in names):
-        values = subjects[COVARIATES[name]].to_numpy(float)
+        values = subjects[_COLUMNS[name]].to_numpy(float)
         z = _standardised(values)
         log_z = _standardised(np.log(values + _SMALLEST_MOTION))
         straight, bent = (z, log_z) if name == "age" else (log_z, z)  # motion has a long tail

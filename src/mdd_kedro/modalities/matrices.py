@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from mdd_kedro.arrays import Array, Arrays, Rows, row_blocks
+from mdd_kedro.arrays import Array, Arrays, row_blocks
 from mdd_kedro.data.atlases.atlas import Atlas
-from mdd_kedro.data.scans.connectivity import Series, count_regions, to_matrices, upper_triangle
+from mdd_kedro.data.scans.cohort_matrices import Expected
+from mdd_kedro.data.scans.connectivity import count_regions, to_matrices, upper_triangle
 from mdd_kedro.modalities.features.graphs import Graphs
-from mdd_kedro.modalities.modality import Circumstances, GraphModality, Modality, Representation
+from mdd_kedro.modalities.modality import Circumstances, GraphModality, Representation
 from mdd_kedro.modalities.preprocessing import Features
+from mdd_kedro.modalities.reading import FileModality, Source, Taken
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,26 +34,6 @@ class MatrixRows(Representation):
         return np.asarray(np.sqrt(mean.var() + np.square(sd).mean(keepdims=True)))
 
 
-@dataclass(frozen=True)
-class Tangent(Representation):
-    """Edges in the tangent space at the training people's mean correlation matrix."""
-
-    shared_scale: bool = True
-
-    def source(self, modality: Modality) -> Series | Rows:
-        return modality.values
-
-    def fit_reference(self, training: Modality) -> Array:
-        from mdd_kedro.modalities.features.tangent import fit_whitening
-
-        return fit_whitening(self.source(training))
-
-    def extract(self, modality: Modality, reference: Array) -> Rows:
-        from mdd_kedro.modalities.features.tangent import tangent_edges
-
-        return Rows.of(tangent_edges(self.source(modality), reference))
-
-
 def edge_sums(matrices: Array) -> Array:
     """From ``[people, regions, regions]`` to edges, adding up both directions."""
     both_ways = matrices + matrices.transpose(0, 2, 1)
@@ -59,11 +41,30 @@ def edge_sums(matrices: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Matrices(GraphModality):
+class Matrices(GraphModality, FileModality):
     """Any measure of connection, as it was given. A node holds its row of the matrix."""
 
     title = "connectivity"
+    kind = "matrix"
+    affected_by: ClassVar = ("series",)
+    reads_cohort_table = True  # whose rows may say whose matrix is whose
     representations: ClassVar = {"edges": Representation(shared_scale=True), "rows": MatrixRows()}
+
+    @classmethod
+    def expected(cls, source: Source) -> Expected:
+        """What is known of the files beforehand."""
+        return Expected(source.declared.scale)
+
+    @classmethod
+    def read(cls, source: Source) -> dict[str, Taken]:
+        """The values decide what they are taken for: correlations, counts, or neither."""
+        from mdd_kedro.modalities.connectomes import read_connectomes
+
+        expected = cls.expected(source)
+        return {
+            atlas: read_connectomes(source, atlas, cls.column(source, atlas), expected)
+            for atlas in source.atlases
+        }
 
     @property
     def n_regions(self) -> int:
@@ -75,8 +76,7 @@ class Matrices(GraphModality):
 
     def feature_names(self) -> list[str]:
         """Edges run row by row through the upper triangle. Regions count from 1."""
-        numbers = np.add(self.notes.get("kept_regions") or range(self.n_regions), 1)
-        return [f"{first}-{second}" for first, second in combinations(numbers, 2)]
+        return [f"{first + 1}-{second + 1}" for first, second in combinations(self.regions(), 2)]
 
     def region_columns(self) -> list[Array]:
         first, second = np.triu_indices(self.n_regions, 1)
@@ -101,22 +101,30 @@ class Matrices(GraphModality):
     def mean_nodes(self, features: Features) -> Array:
         return self._on_scale(features.preprocessor.mean[None], features)
 
+    def strength(self, features: Features, rows: Array) -> Array:
+        """``[rows, regions, regions]``, by which neighbours are chosen."""
+        return to_matrices(features.harmonized(rows))
+
     def graphs(self, features: Features, k: int) -> Graphs:
         """Algorithm 2: a region's neighbours are those that it is most strongly connected to."""
-
-        def strength(rows: Array) -> Array:
-            return to_matrices(features.harmonized(rows))
-
+        strength = partial(self.strength, features)
         return Graphs.connect(partial(self.nodes, features), strength, len(self), k)
 
     def locate_nodes(self, parts: Array) -> Arrays:
         return self.locate(edge_sums(parts))
 
     def describe(self, study: Circumstances) -> list[str]:
-        return [f"Matrices of connections between {self.n_regions} regions were used as supplied."]
+        return [
+            f"The {study.name} matrices, of {self.n_regions} regions, were used as supplied, "
+            "without a tangent space."
+        ]
+
+    def shown(self, edges: Array) -> Array:
+        """The values as the picture has them."""
+        return edges
 
     def draw(self, figure: Figure, atlas: Atlas | None) -> str | None:
-        total = sum(self.values.take(rows).sum(0) for rows in row_blocks(len(self)))
+        total = sum(self.shown(self.values.take(rows)).sum(0) for rows in row_blocks(len(self)))
         mean = to_matrices(np.asarray(total)[None] / len(self))[0]
         limit = np.quantile(np.abs(mean), 0.99) or 1
         ends = (0.5, len(mean) + 0.5)
@@ -130,26 +138,3 @@ class Matrices(GraphModality):
         return (
             "The cohort's mean connectivity before harmonisation, with regions in the order read."
         )
-
-
-@dataclass(frozen=True)
-class Correlations(Matrices):
-    """Pearson correlations, kept as Fisher z."""
-
-    representations: ClassVar = {
-        "fisher_z": Representation(shared_scale=True),
-        "rows": MatrixRows(),
-        "tangent": Tangent(),
-    }
-
-    @property
-    def linear_choices(self) -> tuple[str, ...]:
-        return ("fisher_z", "tangent")
-
-    def describe(self, study: Circumstances) -> list[str]:
-        of_atlas = f" of {study.atlas}" if study.atlas else ""
-        transformed = ", Fisher-transformed for the graph networks" * ("networks" in study.stages)
-        return [
-            f"Connectivity was based on the Pearson correlations between {self.n_regions} regions"
-            f"{of_atlas}{transformed}."
-        ]

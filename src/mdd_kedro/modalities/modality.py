@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mdd_kedro.arrays import Allocate, Array, Arrays, Rows, row_blocks
+from mdd_kedro.arrays import Array, Arrays, Rows, row_blocks
 from mdd_kedro.data.scans import duplicates
 from mdd_kedro.data.scans.extraction import digest
 from mdd_kedro.modalities.features.graphs import Graphs
@@ -18,12 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from mdd_kedro.data.atlases.atlas import Atlas
-    from mdd_kedro.data.cohort.records import Cohort
-    from mdd_kedro.engine.store import Record
     from mdd_kedro.modalities.preprocessing import Features
     from mdd_kedro.parameters import Parameters
     from mdd_kedro.parameters.models import HarmonizationParams
-    from mdd_kedro.parameters.use import Stage
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,8 @@ class Representation:
     """A way to turn a modality into one row of features per person. This one takes its values."""
 
     shared_scale: bool  # features of one unit share a scale, which keeps near-empty ones quiet
+
+    is_patchy: ClassVar[bool] = False  # features may be NaN, or the same for a whole site
 
     def fit_reference(self, training: Modality) -> Array:
         """Whatever ``extract`` has to learn from the training people."""
@@ -80,17 +79,25 @@ class Circumstances:
     simulated: bool
     noted: Mapping[str, int]  # the check-up's notes, and how many there are of each
     stages: frozenset[str]  # in which the study's models were fitted
+    name: str = field(default="", kw_only=True)  # of the modality that is being described
 
 
 @dataclass(frozen=True)
 class Modality(ABC):
-    """One kind of measurement of some people. Row i is person i."""
+    """One kind of measurement of some people. Row i is person i; of one who lacks it, it means nothing.
+
+    ``notes`` say how it was read, and hold nothing about any one person: a bundle keeps them. They
+    may have the ``names`` of all regions, the ``kept_regions`` among those, counted from zero, and
+    ``in_atlas`` if they are the study's atlas's.
+    """
 
     values: Rows
-    notes: Mapping[str, Any] = field(default_factory=dict, kw_only=True)  # on how it was read
+    notes: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     title: ClassVar[str]
     figure_name: ClassVar[str | None] = None  # of its picture's files, if not data_<modality>
+    has_own_units: ClassVar[bool] = False  # each feature has, so that sketches are z-scores
+    has_lookalikes: ClassVar[bool] = True  # two scans of one person are more alike than strangers'
     compared: ClassVar[str | None] = None  # what its sketch holds, if the title does not say
     representations: ClassVar[Mapping[str, Representation]]
     """The first is the modality as a plain vector."""
@@ -115,17 +122,32 @@ class Modality(ABC):
 
     def sketch(self, usable: Array) -> Array:
         """A few numbers per person, in which copies of a scan correlate. ``usable`` is a mask."""
+        if self.has_own_units:
+            return duplicates.standardised_sketch(self.sampled_values(), usable)
         return self.sampled_values()
+
+    def filled_share(self) -> Array:
+        """The share of each person's values that are missing, and will be filled in."""
+        return np.zeros(len(self))
 
     @classmethod
     def find_outliers(cls, sketch: Array) -> list[tuple[int, str]]:
-        return duplicates.find_outliers(sketch)
+        return (duplicates.find_extremes if cls.has_own_units else duplicates.find_outliers)(sketch)
 
     @classmethod
     def compare(cls, sketch: Array) -> Comparison:
-        copies = duplicates.find_duplicates(sketch)
-        lookalikes = duplicates.find_lookalikes(sketch)
-        return Comparison(cls.compared or cls.title, copies, lookalikes, cls.find_outliers(sketch))
+        return Comparison(
+            cls.compared or cls.title, *cls.find_pairs(sketch), cls.find_outliers(sketch)
+        )
+
+    @classmethod
+    def find_pairs(
+        cls, sketch: Array, start: int = 0
+    ) -> tuple[list[duplicates.Pair], list[duplicates.Pair]]:
+        """Copies and lookalikes, with the later row at or after ``start``."""
+        if not cls.has_lookalikes:
+            return duplicates.find_duplicates(sketch, start, exact=True), []
+        return duplicates.find_duplicates(sketch, start), duplicates.find_lookalikes(sketch, start)
 
     # Presenting it as a vector
 
@@ -146,6 +168,16 @@ class Modality(ABC):
     @abstractmethod
     def region_columns(self) -> list[Array]:
         """For each region, the places in the plain vector that concern it."""
+
+    def regions(self) -> dict[int, str]:
+        """Each region's name by its number, from zero, among all that the files have."""
+        numbers = self.notes.get("kept_regions") or range(len(self.region_columns()))
+        names = self.notes.get("names")
+        return {i: names[i] if names else f"Region_{i + 1}" for i in numbers}
+
+    @property
+    def uses_atlas(self) -> bool:
+        return bool(self.notes.get("in_atlas"))
 
     def locate(self, terms: Array) -> Arrays:
         """Sum ``[people, features]`` parts of a score into ``regions``, and maybe ``connections``."""
@@ -185,31 +217,3 @@ class GraphModality(Modality):
     def locate_nodes(self, parts: Array) -> Arrays:
         """As ``locate``, for parts of a score that are shaped like the nodes."""
         return {"regions": parts.sum(2)}
-
-
-class FileModality(Modality):
-    """A kind that the pipelines read from a cohort's files."""
-
-    name: ClassVar[str]  # of the modality that it gives
-    stage: ClassVar[Stage]  # of the parameters that its reading depends on
-
-    @classmethod
-    @abstractmethod
-    def files(cls, cohort: Cohort, atlases: list[str], params: Parameters) -> list[str] | None:
-        """The files to read, or ``None`` if the study has none of this kind."""
-
-    @classmethod
-    @abstractmethod
-    def read(
-        cls, cohort: Cohort, atlases: Mapping[str, Atlas], params: Parameters, allocate: Allocate
-    ) -> Record:
-        """Read every candidate, for all atlases at once.
-
-        The arrays include ``<atlas>.digests``, one per row. ``meta`` has ``findings``, and for each
-        atlas the ``columns``, which say what the features are.
-        """
-
-    @classmethod
-    @abstractmethod
-    def open(cls, stored: Record, atlas: str) -> Self:
-        """The candidates' data, from what ``read`` returned."""

@@ -11,6 +11,7 @@ import numpy as np
 from mdd_kedro.arrays import Array, Arrays, Rows
 from mdd_kedro.errors import require_known
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
+from mdd_kedro.harmonize.patchy import fit_patchy, with_patchy_sites
 from mdd_kedro.modalities.modality import Modality, Representation
 from mdd_kedro.modalities.sample import Sample
 
@@ -36,8 +37,9 @@ class Preprocessor:
 
     def with_sites(self, sample: Sample) -> Preprocessor:
         """Learn corrections for further sites from their reference scans."""
-        harmonizer = self.harmonizer.with_sites(self.apply(sample).raw, sample.covariates)
-        return replace(self, harmonizer=harmonizer)
+        features = self.apply(sample)
+        extend = with_patchy_sites if features.representation.is_patchy else Harmonizer.with_sites
+        return replace(self, harmonizer=extend(self.harmonizer, features.raw, sample.covariates))
 
     def to_arrays(self) -> Arrays:
         own = {
@@ -80,6 +82,8 @@ class Features:
             return self.ready.select(rows).read(columns)
         harmonizer = self.preprocessor.harmonizer.restricted(columns)
         values = harmonizer.transform(self.raw.select(rows).read(columns), self.covariates[rows])
+        if self.representation.is_patchy:  # a gap then tells a model nothing
+            np.copyto(values, self.preprocessor.mean[columns], where=np.isnan(values))
         return self.representation.finish(self.modality, values)
 
     def standardised(self, rows: Array, columns: slice = slice(None)) -> Array:
@@ -105,7 +109,8 @@ def fit_features(
     method = modality.representations[representation]
     reference = method.fit_reference(modality)
     raw = method.extract(modality, reference)
-    harmonizer = Harmonizer.fit(raw, training.covariates, params)
+    fit = fit_patchy if method.is_patchy else Harmonizer.fit
+    harmonizer = fit(raw, training.covariates, params)
     unscaled = Preprocessor(name, representation, reference, harmonizer, np.zeros(1), np.ones(1))
     features = Features(unscaled, modality, raw, training.covariates)
     mean, sd = method.moments(features)

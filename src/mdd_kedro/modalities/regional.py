@@ -1,22 +1,33 @@
-"""What grey-matter maps and regional measures share: features that lie region after region."""
+"""What maps and regional measures share: features that lie region after region."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from mdd_kedro.arrays import Array, Arrays
+from mdd_kedro.arrays import Array, Arrays, Rows, prefixed, under
 from mdd_kedro.data.scans.layout import Layout
 from mdd_kedro.modalities.modality import GraphModality
 from mdd_kedro.modalities.preprocessing import Features
+from mdd_kedro.modalities.reading import FileModality
 
 
 @dataclass(frozen=True)
-class Regional(GraphModality):
+class Regional(GraphModality, FileModality):
     """Each region's features form a patch, which the paper's ViT takes as a token."""
 
     layout: Layout
+
+    def to_arrays(self) -> Arrays:
+        return super().to_arrays() | prefixed("layout.", self.layout.to_arrays())
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, notes: Mapping[str, Any]) -> Self:
+        layout = Layout.from_arrays(under("layout.", arrays))
+        return cls(Rows.of(arrays["values"]), layout, notes=notes)
 
     def node_slots(self) -> tuple[Array, int]:
         """The place in its region's node that each feature is averaged into, and a node's width."""

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.availability import availability, has
 from mdd_kedro.errors import StudyError, a_few, require_known
 from mdd_kedro.harmonize.harmonizer import Covariates
 from mdd_kedro.modalities.modality import Modality
@@ -16,9 +18,13 @@ from mdd_kedro.modalities.modality import Modality
 
 @dataclass(frozen=True)
 class Sample:
-    """Row i of everything is subject i."""
+    """Row i of everything is subject i.
 
-    subjects: pd.DataFrame  # subject_id, label, age, sex, site; maybe mean_fd, person, group, fold
+    ``subjects`` has ``subject_id``, ``label``, ``age``, ``sex`` and ``site``, and maybe ``mean_fd``,
+    ``person``, ``group``, ``fold`` and a ``missing_<modality>`` for each that someone lacks.
+    """
+
+    subjects: pd.DataFrame
     modalities: Mapping[str, Modality]
 
     def __len__(self) -> int:
@@ -44,6 +50,15 @@ class Sample:
                 f"label must be 1 for a patient and 0 for a control, not {a_few(other)}."
             )
         return label.to_numpy(int)
+
+    def has(self, name: str) -> Array:
+        """A mask of those who have the modality."""
+        return has(self.subjects, name)
+
+    def having(self, *names: str) -> Sample:
+        """Those who have all of the modalities."""
+        is_complete = availability(self.subjects, names).all(1)
+        return self if is_complete.all() else self.select(np.flatnonzero(is_complete))
 
     def select(self, rows: Array) -> Sample:
         modalities = {name: modality.select(rows) for name, modality in self.modalities.items()}

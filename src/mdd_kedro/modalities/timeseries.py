@@ -9,23 +9,25 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from mdd_kedro.arrays import Allocate, Array, Arrays, Rows, prefixed
-from mdd_kedro.data.atlases.atlas import Atlas
+from mdd_kedro.arrays import Array, Arrays, Rows, prefixed, under
 from mdd_kedro.data.cohort import dpabi
-from mdd_kedro.data.cohort.records import Cohort, series_column
-from mdd_kedro.data.scans.cohort_series import read_signals
-from mdd_kedro.data.scans.connectivity import Series, edge_table, fisher_z
+from mdd_kedro.data.cohort.images import is_image
+from mdd_kedro.data.cohort.records import Cohort, file_column, series_column
+from mdd_kedro.data.cohort.series import read_series
+from mdd_kedro.data.scans.cohort_series import AtlasSeries, read_signals
+from mdd_kedro.data.scans.connectivity import Series, edge_table, fisher_z, upper_triangle
 from mdd_kedro.data.scans.extraction import digest
 from mdd_kedro.data.scans.signals import SignalReader
-from mdd_kedro.engine.store import Record
 from mdd_kedro.errors import StudyError, listed
+from mdd_kedro.modalities.correlations import Correlations, Tangent
 from mdd_kedro.modalities.features.dynamics import regional_dynamics, saturated, smoothed
-from mdd_kedro.modalities.matrices import Correlations, MatrixRows, Tangent
-from mdd_kedro.modalities.modality import Circumstances, FileModality, Modality, Representation
+from mdd_kedro.modalities.matrices import MatrixRows
+from mdd_kedro.modalities.modality import Circumstances, Modality, Representation
+from mdd_kedro.modalities.parcellation import parcellation
 from mdd_kedro.modalities.preprocessing import Features
+from mdd_kedro.modalities.reading import Source, Taken
 
 if TYPE_CHECKING:
-    from mdd_kedro.parameters import Parameters
     from mdd_kedro.parameters.models import HarmonizationParams
 
 
@@ -102,20 +104,25 @@ def _denoising(regressors: list[str], study: Circumstances) -> Iterator[str]:
         yield f"They were low-pass filtered at {bold.low_pass:g} Hz."
 
 
-def stored_series(arrays: Mapping[str, Array], atlas: str) -> Series:
-    return Series(*(arrays[f"{atlas}.{name}"] for name in ("values", "start", "stop")))
+def _cohort(source: Source) -> Cohort:
+    """The cohort with this modality's files as its time series."""
+    cohort = source.cohort
+    if source.is_declared:
+        paths = {name: cohort.paths(file_column(source.name, name)) for name in source.atlases}
+        cohort = cohort.with_series(paths)
+    return replace(cohort, time_points=source.like["time_points"]) if source.like else cohort
 
 
 @dataclass(frozen=True)
-class TimeSeries(Correlations, FileModality):
+class TimeSeries(Correlations):
     """``values`` are the Fisher-z edges of ``series``."""
 
     series: Series
 
     title = "time series"
     compared = "connectivity"
-    name = "functional"
-    stage = "series"
+    kind = "timeseries"
+    reads_cohort_table = False
     representations: ClassVar = Correlations.representations | {
         "tangent": SignalTangent(),
         "slow_tangent": SignalTangent(filter=smoothed),
@@ -125,50 +132,71 @@ class TimeSeries(Correlations, FileModality):
     }
 
     @classmethod
-    def of(cls, series: Series, notes: Mapping[str, Any] | None = None) -> Self:
-        return cls(Rows.of(edge_table(series)), series, notes=notes or {})
+    def of(
+        cls, series: Series, notes: Mapping[str, Any] | None = None, out: Array | None = None
+    ) -> Self:
+        return cls(Rows.of(edge_table(series, out)), series, notes=notes or {})
 
     @classmethod
-    def files(cls, cohort: Cohort, atlases: list[str], params: Parameters) -> list[str] | None:
-        if series_column(atlases[0]) not in cohort.subjects:
-            return None
-        scans = [scan for name in atlases for scan in cohort.scans(name)]
+    def taken(
+        cls, found: AtlasSeries, cohort: Cohort, in_atlas: bool = False, out: Array | None = None
+    ) -> Self:
+        notes = {
+            "names": found.gaps.names.tolist(),
+            "kept_regions": found.kept.tolist(),
+            "in_atlas": in_atlas,
+            "header": found.header,
+            "regressors": found.regressors,  # None unless 4D images were cleaned
+            "time_points": cohort.time_points,
+        }
+        return cls.of(found.series, notes, out)
+
+    @classmethod
+    def column(cls, source: Source, atlas: str) -> str:
+        return file_column(source.name, atlas) if source.is_declared else series_column(atlas)
+
+    @classmethod
+    def absence(cls, source: Source) -> str | None:
+        remedy = super().absence(source)
+        return remedy if source.is_declared else remedy and "a timeseries column"
+
+    @classmethod
+    def needs_volumes(cls, source: Source, atlas: str) -> bool:
+        return any(map(is_image, cls.paths(source, atlas)))
+
+    @classmethod
+    def files(cls, source: Source) -> list[str]:
+        scans = [scan for name in source.atlases for scan in _cohort(source).scans(name)]
         keys = [dpabi.order_key(Path(scan.path)) for scan in scans if "ROISignals" in scan.path]
         return [str(path) for scan in scans for path in scan] + list(map(str, keys))
 
     @classmethod
-    def read(
-        cls, cohort: Cohort, atlases: Mapping[str, Atlas], params: Parameters, allocate: Allocate
-    ) -> Record:
-        reader = SignalReader(list(atlases.values()), params.bold)
-        found, findings = read_signals(cohort, reader, params.exclude)
-        arrays: Arrays = {}
-        for name, own in found.items():
-            digests = np.array([digest(own.series[row]) for row in range(len(own.series))])
-            arrays |= prefixed(f"{name}.", vars(own.series) | {"digests": digests})
-            arrays |= prefixed(f"{name}.gaps.", own.gaps.to_arrays())
-        meta = {
-            "findings": findings,
-            "columns": {name: own.kept.tolist() for name, own in found.items()},
-            "header": {name: own.header for name, own in found.items()},
-            "regressors": {name: own.regressors for name, own in found.items()},
-            "time_points": cohort.time_points,
+    def read(cls, source: Source) -> dict[str, Taken]:
+        cohort = _cohort(source)
+        like = source.like
+        regions = {
+            name: parcellation(source, name, cls.paths(source, name), read_series)
+            for name in source.atlases
         }
-        return Record(arrays, meta)
+        if "reader" not in source.kept:
+            atlases = [replace(own.atlas, name=name) for name, own in regions.items()]
+            required = dict.fromkeys(regions, like["header"]) if like else None
+            source.kept["reader"] = SignalReader(atlases, source.params.bold, required)
+        kept = np.array(like["kept_regions"]) if like else None
+        found, findings = read_signals(cohort, source.kept["reader"], source.params.exclude, kept)
+        taken = {}
+        for name, own in found.items():
+            out = source.allocate(name, (len(own.series), len(upper_triangle(len(own.kept)))))
+            modality = cls.taken(own, cohort, regions[name].in_atlas, out)
+            taken[name] = Taken(modality, regions[name].findings + findings, own.gaps)
+        return taken
+
+    def to_arrays(self) -> Arrays:
+        return super().to_arrays() | prefixed("series.", vars(self.series))
 
     @classmethod
-    def open(cls, stored: Record, atlas: str) -> Self:
-        """``stored`` must also hold the ``edges``, which the pipelines compute in a step of its own."""
-        notes = {
-            "kept_regions": stored.meta["columns"][atlas],  # of the atlas's, counted from zero
-            "names": stored.arrays[f"{atlas}.gaps.names"].tolist(),
-            "header": stored.meta["header"][atlas],
-            "regressors": stored.meta["regressors"][atlas],  # None unless 4D images were cleaned
-            "time_points": stored.meta["time_points"],
-        }
-        return cls(
-            Rows.of(stored.arrays["edges"]), stored_series(stored.arrays, atlas), notes=notes
-        )
+    def from_arrays(cls, arrays: Arrays, notes: Mapping[str, Any]) -> Self:
+        return cls(Rows.of(arrays["values"]), Series(**under("series.", arrays)), notes=notes)
 
     def select(self, rows: Array) -> Self:
         return replace(self, values=self.values.select(rows), series=self.series.select(rows))
@@ -182,7 +210,7 @@ class TimeSeries(Correlations, FileModality):
     def _origin(self, study: Circumstances) -> Iterator[str]:
         if (regressors := self.notes.get("regressors")) is not None:
             yield from _denoising(regressors, study)
-        elif study.dataset == "rest_meta_mdd" and not study.simulated:
+        elif (study.dataset, study.name) == ("rest_meta_mdd", "functional") and not study.simulated:
             which = "with" if study.params.inputs.global_signal_regression else "without"
             yield f"We used the consortium's regional signals, {which} global signal regression."
         else:
@@ -193,4 +221,4 @@ class TimeSeries(Correlations, FileModality):
             yield f"The first {time_points} time points were used."
 
     def describe(self, study: Circumstances) -> list[str]:
-        return [*self._origin(study), *super().describe(study)]
+        return [*self._origin(study), self.correlated(study)]

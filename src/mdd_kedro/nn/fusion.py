@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,27 +15,39 @@ if TYPE_CHECKING:
     from mdd_kedro.parameters.models import FusionParams
 
 
-class DualCrossAttention(nn.Module):
-    """Each modality's nodes attend to the other's. The two may differ in number."""
+def _others(h: Sequence[Tensor], own: int) -> Tensor:
+    rest = [*h[:own], *h[own + 1 :]]
+    return rest[0] if len(rest) == 1 else torch.cat(rest, 1)
 
-    def __init__(self, width: int, heads: int) -> None:
+
+class CrossAttention(nn.Module):
+    """Each modality's nodes attend to those of all the others. They may differ in number.
+
+    With structure and function, this is the paper's dual cross-attention.
+    """
+
+    def __init__(self, modalities: int, width: int, heads: int) -> None:
         super().__init__()
-        self.to_function = Attention(width, heads)
-        self.to_structure = Attention(width, heads)
-        self.norm_function = nn.LayerNorm(width)
-        self.norm_structure = nn.LayerNorm(width)
+        last_first = [Attention(width, heads) for _ in range(modalities)]  # as in Eq. 22 and 25
+        self.attention = nn.ModuleList(reversed(last_first))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(modalities))
 
-    def forward(self, h_s: Tensor, h_f: Tensor) -> list[Tensor]:
-        refined_f = self.norm_function(h_f + self.to_function(h_f, h_s))  # Eq. 22 to 24
-        refined_s = self.norm_structure(h_s + self.to_structure(h_s, h_f))  # Eq. 25 to 27
-        return [refined_s, refined_f]
+    def weights(self, h: Sequence[Tensor], own: int) -> Tensor:
+        """``[batch, own nodes, all others' nodes]``."""
+        return cast(Attention, self.attention[own]).weights(h[own], _others(h, own))
+
+    def forward(self, *h: Tensor) -> list[Tensor]:
+        refined = [
+            self.norms[i](h[i] + self.attention[i](h[i], _others(h, i)))  # Eq. 22 to 27
+            for i in reversed(range(len(h)))
+        ]
+        return refined[::-1]
 
 
 class GraphClassifier(nn.Module):
     """GAT per graph, an optional ``exchange`` between them, mean pooling, concatenation and an MLP.
 
-    ``features`` holds each graph's node width, structure before function. With one graph this is
-    a single-modality model.
+    ``features`` holds each graph's node width. With one graph this is a single-modality model.
     """
 
     def __init__(
@@ -42,14 +55,14 @@ class GraphClassifier(nn.Module):
         features: list[int],
         params: FusionParams,
         dropout: float,
-        exchange: type[DualCrossAttention] | None = None,
+        exchange: type[CrossAttention] | None = None,
     ) -> None:
         super().__init__()
         width = params.width
         self.encoders = nn.ModuleList(
             GATEncoder(n, width, params.gat_heads, params.edge_weights) for n in features
         )
-        self.cross = exchange(width, params.attention_heads) if exchange else None
+        self.cross = exchange(len(features), width, params.attention_heads) if exchange else None
         self.mlp = nn.Sequential(
             nn.Linear(len(features) * width, params.mlp_width),
             nn.ReLU(),  # Eq. 18

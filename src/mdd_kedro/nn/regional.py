@@ -1,9 +1,12 @@
-"""The ensemble's network: dual cross-attention that keeps track of which region is which.
+"""The ensemble's network: cross-attention that keeps track of which region is which.
 
 It differs from the paper's in four ways: a residual path around each GAT, with weights of its own
 for every region; a learned bias between corresponding regions in the cross-attention; the product
 of a node and what it attends to; and a read-out over all nodes instead of their mean.
 """
+
+from collections.abc import Sequence
+from itertools import permutations
 
 import torch
 from torch import Tensor, nn
@@ -38,21 +41,28 @@ class _Exchange(nn.Module):
         if self.bias is not None:
             scores = scores + self.bias * torch.eye(h.shape[1], device=h.device)
         attended = scores.softmax(2) @ self.value(other)
-        refined: Tensor = h + self.out(h * attended)
-        return refined
+        added: Tensor = self.out(h * attended)
+        return added
 
 
 class RegionalNetwork(nn.Module):
-    """``shapes`` holds each graph's regions and features, structure before function."""
+    """``shapes`` holds each graph's regions and features. ``corresponding[i][j]`` says that two share them.
+
+    The log-odds are a sum of ``terms``: one for each graph, and one for each that it attends to. So
+    a graph that someone lacks drops out with its terms, and leaves the others as they are.
+    """
 
     def __init__(
-        self, shapes: list[tuple[int, int]], corresponding: bool, width: int, dropout: float = 0.0
+        self,
+        shapes: list[tuple[int, int]],
+        corresponding: list[list[bool]],
+        width: int,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
+        self.pairs = list(permutations(range(len(shapes)), 2))
         self.encoders = nn.ModuleList(_Encoder(*shape, width) for shape in shapes)
-        self.exchanges = nn.ModuleList(
-            _Exchange(width, corresponding) for _ in shapes if len(shapes) > 1
-        )
+        self.exchanges = nn.ModuleList(_Exchange(width, corresponding[i][j]) for i, j in self.pairs)
         self.shapes = shapes
         self.corresponding = corresponding
         self.width = width
@@ -60,18 +70,38 @@ class RegionalNetwork(nn.Module):
         self.head = nn.Linear((sum(regions for regions, _ in shapes) + len(shapes)) * width, 2)
         nn.init.zeros_(self.head.weight)
 
-    def forward(self, *graphs: Graph) -> Tensor:
+    def _parts(self, graphs: Sequence[Graph]) -> dict[tuple[int, int], Tensor]:
+        """Under (i, i), graph i's nodes. Under (i, j), what attending to graph j adds to them."""
         h = [encode(graph) for encode, graph in zip(self.encoders, graphs, strict=True)]
-        if self.exchanges:
-            h = [
-                exchange(own, other)
-                for exchange, own, other in zip(self.exchanges, h, h[::-1], strict=True)
-            ]
-        parts = [
+        exchanges = zip(self.pairs, self.exchanges, strict=True)
+        own = {(i, i): nodes for i, nodes in enumerate(h)}
+        return own | {(i, j): exchange(h[i], h[j]) for (i, j), exchange in exchanges}
+
+    def terms(self, *graphs: Graph) -> Tensor:
+        """``[batch, graphs²]``, row by row. With the head's bias, they add up to the log-odds."""
+        count = len(self.shapes)
+        sizes = [regions * self.width for regions, _ in self.shapes] + [self.width] * count
+        weights = self.head.weight.diff(dim=0)[0].split(sizes)
+        terms = [
+            (nodes.flatten(1) @ weights[i] + nodes.sum(1) @ weights[count + i])
+            / nodes.shape[1] ** 0.5
+            for (i, _), nodes in sorted(self._parts(graphs).items())
+        ]
+        return torch.stack(terms, 1)
+
+    def forward(self, has: Tensor, *graphs: Graph) -> Tensor:
+        """``has`` is ``[batch, graphs]``: 1 where the person has that graph, and otherwise 0."""
+        parts = self._parts(graphs)
+        has = has[..., None, None]
+        h = [parts[i, i] for i in range(len(graphs))]
+        for i, j in self.pairs:
+            h[i] = h[i] + parts[i, j] * has[:, j]
+        h = [nodes * has[:, i] for i, nodes in enumerate(h)]
+        each = [
             F.dropout(nodes, self.dropout, self.training).flatten(1) / nodes.shape[1] ** 0.5
             for nodes in h
         ]
         logits: Tensor = self.head(
-            torch.cat(parts + [nodes.sum(1) / nodes.shape[1] ** 0.5 for nodes in h], 1)
+            torch.cat(each + [nodes.sum(1) / nodes.shape[1] ** 0.5 for nodes in h], 1)
         )
         return logits

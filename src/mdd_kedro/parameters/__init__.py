@@ -16,7 +16,13 @@ from mdd_kedro.parameters.models import (
     HarmonizationParams,
     VitParams,
 )
-from mdd_kedro.parameters.reading import BoldParams, ExclusionParams, InputParams, SimulationParams
+from mdd_kedro.parameters.reading import (
+    BoldParams,
+    ExclusionParams,
+    InputParams,
+    ModalityParams,
+    SimulationParams,
+)
 from mdd_kedro.parameters.use import Stage, Use
 
 _LOCATION = Use(path=True, in_python=False)
@@ -66,6 +72,7 @@ class TrackingParams(Params):
 class Parameters(Params):
     cohort: Annotated[str | None, _LOCATION] = None
     structural_tables: Annotated[Many[str], _LOCATION] = []
+    modalities: Annotated[dict[Model, ModalityParams], Use(("cohort",), in_python=False)] = {}
     atlas: Annotated[Many[str], Field(min_length=1), _LOCATION] = ["dose"]
     atlas_dir: Annotated[str | None, _LOCATION] = None
     atlas_names: Annotated[str | None, _LOCATION] = None

@@ -24,7 +24,7 @@ Size = Annotated[float, Field(ge=0)]
 
 def _model_name(name: str) -> str:
     if not NAME.fullmatch(name):
-        raise ValueError("a model's name starts with a letter, and has letters, digits, _ and -")
+        raise ValueError("a name starts with a letter, and has letters, digits, _ and -")
     return name
 
 

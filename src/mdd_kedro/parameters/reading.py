@@ -1,16 +1,19 @@
 """The parameters that say what is read, and who is studied."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
+    model_validator,
 )
 
-from mdd_kedro.parameters.base import Count, Many, Params, Positive, Size
+from mdd_kedro.parameters.base import Count, Many, Params, Positive, Share, Size
 from mdd_kedro.parameters.use import Use
 
 _OF_FILES = Use(("cohort",), in_python=False)
 _PATTERN = Use(("cohort",), path=True, in_python=False)
+
+Scale = Literal["r", "z"]
 
 
 class ColumnParams(Params):
@@ -28,6 +31,7 @@ class ColumnParams(Params):
     fold: str | None = None
     gm: str | None = None
     timeseries: str | None = None
+    connectivity: str | None = None
     confounds: str | None = None
 
 
@@ -41,11 +45,31 @@ class InputParams(Params):
     female: Many[str] = []
     gm: Annotated[str | None, _PATTERN] = None
     timeseries: Annotated[str | None, _PATTERN] = None
+    connectivity: Annotated[str | None, _PATTERN] = None
+    connectivity_scale: Annotated[Scale | None, Use(("series",), in_python=False)] = None
     confounds: Annotated[str | None, _PATTERN] = None
     time_points: Annotated[Annotated[int, Field(ge=3)] | None, Use(("series",))] = None
     gm_kind: Annotated[Literal["mwc1", "wc1"], _OF_FILES] = "mwc1"
     global_signal_regression: Annotated[bool, _OF_FILES] = False
     match: Annotated[Many[str], _PATTERN] = []
+
+
+class ModalityParams(Params):
+    """A modality besides the paper's two."""
+
+    kind: str | None = None
+    path: str | None = None
+    columns: Many[str] = []  # of a table
+    variable: str | None = None  # of a .mat file that holds several matrices
+    scale: Scale | None = None  # of correlations
+    own_regions: bool = False  # they are not the atlas's, though there are as many
+    rescale: bool | None = None  # divide each map by its own mean
+
+    @model_validator(mode="before")
+    @classmethod
+    def _columns_make_a_table(cls, given: Any) -> Any:
+        has_columns = isinstance(given, dict) and given.get("columns") and not given.get("kind")
+        return given | {"kind": "table"} if has_columns else given
 
 
 class BoldParams(Params):
@@ -80,6 +104,7 @@ class ExclusionParams(Params):
     ] = 0.5
     max_region_gaps: Annotated[float, Field(ge=0, le=1), Use(("tables", "series"))] = 0.5
     duplicates: bool = True
+    incomplete: bool = False
     max_flawed_share: Annotated[float, Field(ge=0, le=1)] = 0.5
 
 
@@ -89,6 +114,9 @@ class SimulationParams(Params):
     structural_effect: Size = 1.0
     functional_effect: Size = 1.0
     coupling_effect: Size = 0.0
+    effects: dict[str, Size] = {}  # in the other modalities, by name; 1 for any that is not named
+    missing_in_patients: Share = 0.0
+    missing_in_controls: Share = 0.0
     site_effect: Size = 1.0
     patient_share_spread: Annotated[float, Field(ge=0, le=0.45)] = 0.1
     seed: Annotated[int, Field(ge=0)] = 0

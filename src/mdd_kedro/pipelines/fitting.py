@@ -20,6 +20,7 @@ from mdd_kedro.validation.fold import Fold, People
 from mdd_kedro.validation.model import Fitted, Model, Step, with_needs, with_stacked
 
 PROBABILITY = "output.probability"
+ABLATED = "output.ablated"
 _OUTPUT = "output."  # a stored fit's other arrays are the step's own
 _TRAINED_ON = "output.trained_on"
 _OF_EVERYONE = "output.everyone."
@@ -83,8 +84,10 @@ def _outputs(workspace: Path, fold: Fold, step: Step[Fitted]) -> Arrays:
         return values(_OF_EVERYONE, fold.everyone) if step.stores_values else {}
     if not len(fold.testing):
         return {}
-    probability = {PROBABILITY: fold.predict(step)}
-    return probability | values(_OF_KNOWN, fold.training) | values(_OF_TEST, fold.testing)
+    outputs = {PROBABILITY: fold.predict(step), ABLATED: fold.ablate(step)}
+    if len(tested := fold.testing.served_by(step)):
+        outputs |= values(_OF_KNOWN, fold.training_of(step)) | values(_OF_TEST, tested)
+    return outputs
 
 
 def _record(workspace: Path, fold: Fold, step: Step[Fitted]) -> Record:
@@ -111,7 +114,7 @@ def fit_stage(stage: str, plan: Plan, cache: Stage, **earlier: Entries) -> Entri
     tasks = {}
     for step in _steps(plan, stage):
         settings = step.settings(plan.params)
-        for partition in plan.partitions:
+        for partition in plan.partitions(step):
             stored = Fits(earlier).fold(partition, step.needs, plan.params)
             key = fingerprint(step.key, settings, partition.key(step), stored.key)
             tasks[partition.name(step.name)] = Task(key, _fit, (stored, step), code=step.code())
@@ -134,7 +137,7 @@ def fit_stacks(plan: Plan, cache: Stage, fits: Fits) -> Entries:
     """Fit the models that stack another's scores: once per fold, but listed under every atlas."""
     tasks = {}
     for model in plan.models:
-        for partition in plan.partitions if model.stacks else []:
+        for partition in plan.partitions(model) if model.stacks else []:
             assert model.stacks is not None
             members = {
                 atlas: fits.entry(Partition(data, partition.split), model.stacks)

@@ -1,19 +1,18 @@
 """Light descriptions of a study's stored data and folds, which nodes pass on and workers open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
-from mdd_kedro.data.atlases.atlas import Atlas
+from mdd_kedro.data.cohort.availability import missing_column
 from mdd_kedro.data.cohort.gaps import Gaps
+from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
-from mdd_kedro.engine.store import Entry, Record
 from mdd_kedro.evaluation.tables import origin
-from mdd_kedro.modalities.from_files import KINDS
-from mdd_kedro.modalities.measures import Measures
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
+from mdd_kedro.pipelines.stored_modalities import StoredModality
 from mdd_kedro.validation.model import Fitted, Model, Step, all_settings
 from mdd_kedro.validation.splits import Split
 
@@ -29,8 +28,7 @@ class AtlasData:
 
     atlas: str
     subjects: pd.DataFrame
-    stored: dict[str, Entry]  # by modality
-    connectivity: Entry | None
+    stored: dict[str, StoredModality]
 
     @cached_property
     def people_key(self) -> str:
@@ -38,13 +36,15 @@ class AtlasData:
 
     @cached_property
     def keys(self) -> dict[str, str]:
-        """A fingerprint of each modality's content, which a file that was only moved keeps."""
+        """A fingerprint of each modality's content and kind, and of who lacks it."""
         rows = self.subjects["row"].to_numpy()
         return {
             name: fingerprint(
-                entry[f"{self.atlas}.digests"][rows], entry.meta["columns"][self.atlas]
+                stored.key(rows),
+                self.subjects.get(missing_column(name)),
+                code_of(name_of(stored.kind)),
             )
-            for name, entry in self.stored.items()
+            for name, stored in self.stored.items()
         }
 
     @cached_property
@@ -53,28 +53,15 @@ class AtlasData:
 
     @property
     def gaps(self) -> list[Gaps]:
-        stored = (entry.arrays(f"{self.atlas}.gaps.") for entry in self.stored.values())
-        return [Gaps.from_arrays(arrays) for arrays in stored if arrays]
+        return [gaps for stored in self.stored.values() if (gaps := stored.gaps)]
 
     @property
     def uses_atlas(self) -> bool:
-        """Tables of measures bring regions of their own."""
-        return any(entry.meta["kind"] != Measures.title for entry in self.stored.values())
-
-    def with_names(self, atlas: Atlas) -> Atlas:
-        """An atlas that has no names of its own takes those of the series' header, or numbers."""
-        if atlas.names or "functional" not in self.stored:
-            return atlas
-        return replace(atlas, names=self.open()["functional"].notes["names"])
+        return any(stored.uses_atlas for stored in self.stored.values())
 
     def open(self) -> Sample:
-        derived = self.connectivity.arrays() if self.connectivity else {}
-        modalities = {}
-        for name, entry in self.stored.items():
-            candidates = KINDS[entry.meta["kind"]].open(
-                Record(entry.arrays() | derived, entry.meta), self.atlas
-            )
-            modalities[name] = candidates.select(self.subjects["row"].to_numpy())
+        rows = self.subjects["row"].to_numpy()
+        modalities = {name: stored.open().select(rows) for name, stored in self.stored.items()}
         return Sample(self.subjects, modalities)
 
 
@@ -114,12 +101,13 @@ class Plan:
     def modalities(self) -> list[str]:
         return list(next(iter(self.data.values())).stored)
 
-    @property
-    def partitions(self) -> list[Partition]:
-        return [one for atlas in self.data for one in self.partitions_of(atlas)]
+    def partitions(self, step: Step[Fitted]) -> list[Partition]:
+        return [one for atlas in self.data for one in self.partitions_of(atlas, step)]
 
-    def partitions_of(self, atlas: str) -> list[Partition]:
-        return [Partition(self.data[atlas], split) for split in self.splits]
+    def partitions_of(self, atlas: str, step: Step[Fitted]) -> list[Partition]:
+        """Those in which enough training subjects have what the step reads: as a rule, all."""
+        splits = (split for split in self.splits if step.can_learn(self.subjects, split))
+        return [Partition(self.data[atlas], split) for split in splits]
 
     @cached_property
     def split_key(self) -> str:
@@ -130,7 +118,7 @@ class Plan:
         return origin(self.simulated)
 
     def label(self, atlas: str) -> str:
-        """What results are called: by their atlas, unless they come from tables alone."""
+        """What results are called: by their atlas, unless no modality has its regions."""
         return atlas if self.data[atlas].uses_atlas else "tables"
 
     def refit_key(self, atlas: str, models: list[Model]) -> str:

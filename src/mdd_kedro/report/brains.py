@@ -57,9 +57,12 @@ def _connectome(connections: pd.DataFrame, title: str) -> Figure:
 
 
 def _attention(table: pd.DataFrame) -> Figure:
-    figure, panels = canvas(3.6, 2)
-    for axes, (queries, part) in zip(panels, table.groupby("queries"), strict=True):
-        keys = "structural" if queries == "functional" else "functional"
+    count = table["queries"].nunique()
+    figure, panels = canvas(3.6 * -(-count // 2), 2, -(-count // 2))
+    for unused in panels[count:]:
+        unused.remove()
+    for axes, (queries, part) in zip(panels, table.groupby("queries"), strict=False):
+        keys = ", ".join(part["keys"].unique())
         matrix = (
             part["attention"].to_numpy().reshape(round(part["attention"].sum()), -1)
         )  # rows sum to 1

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro import __version__
-from mdd_kedro.data.cohort.people import first_scans
+from mdd_kedro.data.cohort.people import count_diagnoses, first_scans
+from mdd_kedro.data.cohort.records import EXCLUDING, KEPT_WITHOUT
 from mdd_kedro.report.results import Results
 
 Rows = list[dict[Any, Any]]
@@ -27,7 +28,7 @@ _LIBRARIES = (
 def cohort_flow(results: Results) -> Rows:
     """Each excluded subject counts once, under its first finding."""
     checkup = results.tables["checkup"]
-    first = checkup[checkup["action"] != "noted"].drop_duplicates("subject_id")
+    first = checkup[checkup["action"].isin(EXCLUDING)].drop_duplicates("subject_id")
     return first["check"].value_counts().rename("n").reset_index().to_dict("records")
 
 
@@ -39,6 +40,28 @@ def cautions(results: Results) -> Rows:
         noted["subject_id"].isna() | noted["subject_id"].isin(results.subjects["subject_id"])
     ]
     return noted["check"].value_counts().rename("n").reset_index().to_dict("records")
+
+
+def modality_table(results: Results) -> Rows:
+    """Who has each modality, and why the others lack it."""
+    checkup = results.tables["checkup"]
+    is_studied = checkup["subject_id"].isin(results.subjects["subject_id"])
+    lacks = checkup[(checkup["action"] == KEPT_WITHOUT) & is_studied]
+    lacks = lacks.drop_duplicates(["subject_id", "modality"])
+    rows = []
+    for name, modality in results.sample.modalities.items():
+        patients, controls = count_diagnoses(results.subjects[results.sample.has(name)])
+        rows.append(
+            {
+                "name": name,
+                "kind": modality.title,
+                "features": modality.values.n_features,
+                "patients": patients,
+                "controls": controls,
+                "causes": lacks["check"][lacks["modality"] == name].value_counts().to_dict(),
+            }
+        )
+    return rows
 
 
 def _describe(site: str, people: pd.DataFrame) -> dict[str, Any]:
@@ -73,7 +96,8 @@ def model_table(results: Results) -> Rows:
     for model in results.models:
         metrics = summary[summary["model"] == model.name].set_index("metric").to_dict("index")
         published = model.published.get(results.atlas.name) if results.atlas else None
-        rows.append(metrics | {"model": model.name, "published": is_the_papers and published})
+        own = {"model": model.name, "n": len(results.scored_by(model.name))}
+        rows.append(metrics | own | {"published": is_the_papers and published})
     return rows
 
 

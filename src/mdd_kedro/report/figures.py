@@ -12,7 +12,8 @@ from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.report.legend import Legend
 from mdd_kedro.report.results import Results
-from mdd_kedro.report.style import ACCENT, MUTED, WARNING, canvas
+from mdd_kedro.report.style import ACCENT, INK, MUTED, WARNING, canvas
+from mdd_kedro.validation.ablation import ALL_BUT, ALONE
 
 _CURVES_IN_A_ROW = 5
 
@@ -152,7 +153,7 @@ def site_recognition(results: Results) -> Figure | None:
         "largest_site": "Guessing the largest site",
     }
     figure, (axes,) = canvas(0.9 + 0.65 * len(table))
-    table = table.set_index(table["modality"].str.capitalize()).rename(columns=names)
+    table = table.set_index(table["modality"]).rename(columns=names)
     _paired_bars(
         axes, table, dict(zip(names.values(), (WARNING, ACCENT, MUTED), strict=True)), None
     )
@@ -171,9 +172,31 @@ def subgroups(results: Results) -> Figure:
             part[["adjusted_auc", "adjusted_auc_low", "adjusted_auc_high"]].to_numpy()
         ):
             _interval(axes, y, area, low, high, results.legend.colours[results.lead])
-        prefix = (part["factor"] + ": ").where(part["factor"].isin(["age", "episode"]), "")
+        prefix = (part["factor"] + ": ").where(
+            part["factor"].isin(["age", "episode", "modalities"]), ""
+        )
         _rows(axes, list(prefix + part["level"].str[:28] + " (" + part["n"].astype(str) + ")"))
         axes.set(title=f"Adjusted AUC by {title}", xlim=(0, 1.02))
+    return figure
+
+
+def modality_ablation(results: Results) -> Figure | None:
+    if (table := results.tables.get("modality_ablation")) is None:
+        return None
+    table = table[(table["metric"] == "adjusted_auc") & (table["model"] == table["model"].iloc[0])]
+    names = list(table["modality"].dropna().unique())
+    figure, panels = canvas(1.2 + 0.3 * len(names), 2, sharey=True)
+    contents = (
+        (ALONE, ["mean", "ci_low", "ci_high"], 0.5, "Adjusted AUC with this alone"),
+        (ALL_BUT, ["loss", "loss_low", "loss_high"], 0, "Adjusted AUC lost without it"),
+    )
+    for axes, (how, columns, chance, title) in zip(panels, contents, strict=True):
+        own = table[table["variant"] == how].set_index("modality").reindex(names)
+        for y, (mean, low, high) in enumerate(own[columns].to_numpy()):
+            _interval(axes, y, mean, low, high, ACCENT)
+        _rows(axes, names, chance)
+        axes.set_title(title)
+    panels[0].axvline(table["mean"].iloc[0], color=INK, linewidth=1)
     return figure
 
 
@@ -210,4 +233,14 @@ def audit(results: Results) -> Figure | None:
     return figure
 
 
-CHARTS = (overview, site_recognition, roc, folds, learning_curves, subgroups, atlases, audit)
+CHARTS = (
+    overview,
+    site_recognition,
+    roc,
+    folds,
+    learning_curves,
+    modality_ablation,
+    subgroups,
+    atlases,
+    audit,
+)

@@ -8,6 +8,7 @@ from mdd_kedro.estimators.shelf import with_shelf
 from mdd_kedro.parameters import Parameters, uses
 from mdd_kedro.parameters.dotted import flatten, nest
 from mdd_kedro.parameters.models import EstimatorParams
+from mdd_kedro.parameters.reading import ModalityParams
 from mdd_kedro.report.results import Results
 
 
@@ -17,8 +18,8 @@ def _shown(name: str, value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _shown(name, item) for key, item in value.items()}
     if isinstance(value, str):
-        is_argument = name.split(".")[2:3] in (["args"], ["search"])  # of an estimator
-        may_be_path = uses()[name].path if name in uses() else is_argument
+        is_free = name.split(".")[2:3] in (["args"], ["search"], ["path"])  # of a declaration
+        may_be_path = uses()[name].path if name in uses() else is_free
         return PureWindowsPath(value).name if may_be_path else value
     if value is None or isinstance(value, int | float | tuple):
         return value
@@ -33,7 +34,8 @@ def _changed(params: Parameters) -> dict[str, Any]:
         name: one if one.source == params.estimators[name].source else EstimatorParams()
         for name, one in shelved.items()
     }
-    defaults = flatten(Parameters(estimators=usual).model_dump())
+    undeclared = dict.fromkeys(params.modalities, ModalityParams())
+    defaults = flatten(Parameters(estimators=usual, modalities=undeclared).model_dump())
     settings = flatten(params.where(lambda use: use.reported))
     return {
         name: _shown(name, value)

@@ -1,11 +1,11 @@
 """What was really done to this cohort, for the methods paragraph. Each step gives its own sentences."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from mdd_kedro.data.atlases.catalogue import TITLES
-from mdd_kedro.harmonize.covariate_model import varying
-from mdd_kedro.modalities.measures import Measures
+from mdd_kedro.harmonize.covariate_model import MISSING_DATA, varying
 from mdd_kedro.report.results import Results
 from mdd_kedro.validation.model import Study
 
@@ -29,7 +29,7 @@ def _joined(sentences: Iterable[list[str]]) -> str:
 def _atlas_title(results: Results) -> str | None:
     """``None`` if no modality uses the atlas."""
     modalities = results.sample.modalities.values()
-    if results.atlas is None or all(isinstance(modality, Measures) for modality in modalities):
+    if results.atlas is None or not any(modality.uses_atlas for modality in modalities):
         return None
     return TITLES.get(results.atlas.name, results.atlas.name)
 
@@ -53,17 +53,20 @@ def context(results: Results) -> dict[str, Any]:
         models=results.models,
         modalities=modalities,
         logs=results.logs,
-        covariates=varying(results.subjects),
+        covariates=[name for name in varying(results.subjects) if name != MISSING_DATA],
     )
     read = [name for name in modalities if any(name in model.reads for model in results.models)]
-    without_atlas = "regional measures" if results.atlas else ", ".join(modalities)
+    titles = dict.fromkeys(modality.title for modality in modalities.values())
+    without_atlas = ", ".join(titles if results.atlas else modalities)
     site = results.subjects["site"]
     return {
         "source": f"{title} atlas" if title else without_atlas,
         "read": read,
         "noted": study.noted,
         "cite": study.cite,
-        "describe_modalities": lambda: _joined(modalities[name].describe(study) for name in read),
+        "describe_modalities": lambda: _joined(
+            results.sample.having(name)[name].describe(replace(study, name=name)) for name in read
+        ),
         "describe_models": lambda: _joined(step.describe(study) for step in results.steps),
         "harmonises_signals": "harmonizers" in study.stages
         and any(

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 
 from mdd_kedro.data.cohort.people import first_scans
 from mdd_kedro.errors import listed
-from mdd_kedro.estimators.graph_networks import NETWORKS
+from mdd_kedro.estimators.registry import built_in, kinds_in
 from mdd_kedro.estimators.shared_steps import Embedding
 from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.evaluation.verdicts import EVIDENCE
+from mdd_kedro.modalities.kinds import PAPERS
 from mdd_kedro.report import contents, methods, style
 from mdd_kedro.report.brains import explanation_figures
 from mdd_kedro.report.figures import CHARTS
@@ -56,11 +57,13 @@ def _pictures(results: Results) -> tuple[dict[str, Figure], dict[str, str]]:
     """What the modalities draw of themselves, and the captions."""
     figures = {}
     captions = {}
-    for name, modality in results.sample.modalities.items():
+    for name in results.sample.modalities:
+        modality = results.sample.having(name)[name]
         figure = style.blank()
         if caption := modality.draw(figure, results.atlas):
-            figures[modality.figure_name or f"data_{name}"] = figure
-            captions[modality.figure_name or f"data_{name}"] = caption
+            file = (name in PAPERS and modality.figure_name) or f"data_{name}"
+            figures[file] = figure
+            captions[file] = f"{name}, {modality.title}. {caption}"
     return figures, captions
 
 
@@ -81,7 +84,7 @@ def _context(results: Results) -> dict[str, Any]:
     return {
         "r": results,
         "people": len(first_scans(results.subjects)),
-        "design": examine_design(results.subjects),
+        "design": examine_design(results.scored_by(results.lead)),
         "verdicts": verdicts,
         "with_evidence": [model for model, row in verdicts.items() if row["verdict"] == EVIDENCE],
         "followed": followed,
@@ -91,6 +94,10 @@ def _context(results: Results) -> dict[str, Any]:
         **methods.context(results),
         "sites": contents.site_table(results),
         "sex_shown": contents.sex_shown(results.subjects),
+        "modalities": contents.modality_table(results),
+        "is_incomplete": not all(
+            results.sample.has(name).all() for name in results.sample.modalities
+        ),
         "flow": contents.cohort_flow(results),
         "cautions": contents.cautions(results),
         "models": {row["model"]: row for row in contents.model_table(results)},
@@ -99,8 +106,10 @@ def _context(results: Results) -> dict[str, Any]:
         "fixed_folds": has_fixed_folds(results.subjects),
         "grouped": "group" in results.subjects,
         "untrained_vits": sum(log["best_epoch"] == 0 for log in vits),
+        "vits": len(vits),
         "protocols": PROTOCOLS,
-        "audited": "audit" in tables and Legend.of(NETWORKS).titles[tables["audit"][0]["model"]],
+        "audited": "audit" in tables
+        and built_in(kinds_in(results.sample))[tables["audit"][0]["model"]].title,
         "command": invocation(results),
         "versions": contents.versions(),
     }

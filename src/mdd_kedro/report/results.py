@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro.data.atlases.atlas import Atlas
+from mdd_kedro.data.cohort.availability import concerning
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.report.legend import Legend
@@ -53,6 +54,13 @@ class Results:
     @property
     def first_repeat(self) -> pd.DataFrame:
         return first_repeat(self.tables["all_predictions"])
+
+    def scored_by(self, name: str) -> pd.DataFrame:
+        """The subjects whom a model scored, with the ``missing_`` columns of its modalities."""
+        predictions = self.tables["all_predictions"]
+        ids = predictions["subject_id"][predictions["model"] == name]
+        reads = self.models[self.names.index(name)].reads
+        return concerning(self.subjects[self.subjects["subject_id"].isin(ids)], reads)
 
     def metric(self, name: str) -> pd.DataFrame:
         summary = self.tables["summary"]

@@ -15,7 +15,7 @@ _NEIGHBOURS = 2
 
 
 def _are_close(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, atol=1e-3)
+    return first.shape == second.shape and np.allclose(first, second, atol=1e-3, equal_nan=True)
 
 
 def _check_representation(features: Features, sample: Sample) -> None:
@@ -44,7 +44,7 @@ def _check_graphs(modality: GraphModality, features: Features) -> None:
         _are_close(graphs.nodes(np.arange(len(modality))), nodes), "Its graphs have other nodes."
     )
     require(
-        not (graphs.neighbours == np.arange(regions)[:, None]).any(),
+        not graphs.weights[graphs.neighbours == np.arange(regions)[:, None]].any(),
         "A region is its own neighbour.",
     )
     require(
@@ -94,7 +94,7 @@ def check_modality(modality: Modality) -> None:
     if isinstance(modality, GraphModality):
         name = modality.network_input(params.harmonization)
         _check_graphs(modality, fit_features(sample, _NAME, params.harmonization, name))
-    study = Circumstances(params, str, "the toy atlas", "table", True, {}, frozenset())
+    study = Circumstances(params, str, "the toy atlas", "table", True, {}, frozenset(), name=_NAME)
     sentences = modality.describe(study)
     require(
         sentences and all(one.endswith(".") for one in sentences), "describe must give sentences."

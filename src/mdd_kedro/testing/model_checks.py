@@ -98,7 +98,7 @@ def check_model(model: Any, reads: Sequence[str] | None = None, **parameters: An
     params = validate(_QUICK | parameters | chosen)
     sample = toy_sample(180, structural=1.5, functional=2)
     untouched = deepcopy(sample)
-    (checked,) = choose_models(params, sample.modalities)
+    (checked,) = choose_models(params, sample)
     fold = _fold(sample, params)
     probability = fold.predict(checked)
 

@@ -42,13 +42,11 @@ def toy_series(
 
 def toy_measures(values: Array) -> Measures:
     """``[people, features]`` as three measures of each region."""
-    regions = values.shape[1] // len(MEASURES)
+    names = [f"r{i:02d}" for i in range(values.shape[1] // len(MEASURES))]
     offsets = np.arange(0, values.shape[1] + 1, len(MEASURES))
-    layout = Layout(offsets, np.tile(np.arange(len(MEASURES)), regions), len(MEASURES))
-    notes = {
-        "regions": np.array([f"r{i:02d}" for i in range(regions)]),
-        "measures": np.array(MEASURES),
-    }
+    layout = Layout(offsets, np.tile(np.arange(len(MEASURES)), len(names)), len(MEASURES))
+    regions = [name for name in names for _ in MEASURES]
+    notes = {"names": names, "regions": regions, "measures": [*MEASURES] * len(names)}
     return Measures(Rows.of(values), layout, notes=notes)
 
 

@@ -9,7 +9,7 @@ from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import Fold
-from mdd_kedro.validation.splits import ROLES, Split
+from mdd_kedro.validation.splits import ROLES, Split, can_teach
 
 
 def find_split(splits: list[Split], fold: object) -> Split:
@@ -21,7 +21,8 @@ def find_split(splits: list[Split], fold: object) -> Split:
 def export_fold(sample: Sample, split: Split, params: Parameters) -> tuple[pd.DataFrame, Arrays]:
     """Return everyone's role and training weight, and each modality as ``[people, features]``.
 
-    Harmonisation is fitted on the fold's known subjects, as it is for the linear models.
+    Harmonisation is fitted on the fold's known subjects, as it is for the linear models. Whoever
+    lacks a modality has NaN there.
     """
     training = Fold(sample, split, params).training
     roles = np.empty(len(sample), object)
@@ -32,9 +33,12 @@ def export_fold(sample: Sample, split: Split, params: Parameters) -> tuple[pd.Da
     people = sample.subjects[["subject_id", "label"]].assign(role=roles, weight=weights)
     modalities = {}
     for name in sample.modalities:
-        fitted = fit_features(training.sample, name, params.harmonization)
-        features = fitted.preprocessor.apply(sample)
-        modalities[name] = np.vstack(
-            [features.harmonized(rows) for rows in row_blocks(len(sample))]
-        )
+        shape = (len(sample), sample[name].values.n_features)
+        modalities[name] = np.full(shape, np.nan, np.float32)
+        if can_teach(sample.subjects, split, sample.has(name)):
+            fitted = fit_features(training.sample.having(name), name, params.harmonization)
+            features = fitted.preprocessor.apply(sample.having(name))
+            places = np.flatnonzero(sample.has(name))
+            for rows in row_blocks(len(places)):
+                modalities[name][places[rows]] = features.harmonized(rows)
     return people, modalities

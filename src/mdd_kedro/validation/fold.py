@@ -3,6 +3,8 @@
 A model is handed the fold's known people. Only once it is fitted does it see the test people, and
 then without their diagnoses. The pipelines, ``cross_validate``, the audit, the permutation test and
 bundles all come through here.
+
+A step meets only the people whom it serves: those who have the modalities that it reads.
 """
 
 from __future__ import annotations
@@ -17,8 +19,10 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Allocate, Array, Arrays, Rows, in_memory
+from mdd_kedro.data.cohort.availability import availability, concerning, missing_columns
 from mdd_kedro.errors import StudyError
 from mdd_kedro.modalities.sample import Sample
+from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.guard import require_unseen
 from mdd_kedro.validation.model import F, Fitted, Model, Step, with_needs
 from mdd_kedro.validation.predictions import fold_predictions
@@ -44,7 +48,8 @@ class FittedSteps:
 
     def present(self, sample: Sample) -> People:
         """The people as a model may see them when it predicts: without their diagnoses."""
-        return People(replace(sample, subjects=sample.subjects.filter(_SHOWN_AT_TEST)), self)
+        shown = sample.subjects.filter([*_SHOWN_AT_TEST, *missing_columns(sample.subjects)])
+        return People(replace(sample, subjects=shown), self)
 
 
 class People:
@@ -55,6 +60,7 @@ class People:
         self.params = steps.params
         self._steps = steps
         self._values: dict[str, dict[str, Rows]] = {}
+        self._served: dict[bytes, People] = {}
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -63,27 +69,45 @@ class People:
     def rows(self) -> Array:
         return np.arange(len(self))
 
+    def select(self, rows: Array) -> People:
+        return _Part(self.sample.select(rows), self, rows)
+
+    def served_by(self, step: Step[Fitted]) -> People:
+        mask = step.serves(self.sample.subjects)
+        if mask.all():
+            return self
+        if mask.tobytes() not in self._served:
+            self._served[mask.tobytes()] = self.select(np.flatnonzero(mask))
+        return self._served[mask.tobytes()]
+
     def fitted(self, step: Step[F]) -> F:
         steps = self._steps
         if step not in steps:
             raise StudyError(f"{step.key} is used before it is fitted. List it among the needs.")
         if step.key not in steps.loaded:
-            steps.loaded[step.key] = step.load(steps.stored[step.key], self)
+            steps.loaded[step.key] = step.load(steps.stored[step.key], self.served_by(step))
         return cast(F, steps.loaded[step.key])
 
     def values(self, step: Step[Fitted], allocate: Allocate = in_memory) -> dict[str, Rows]:
         """What a fitted step makes of each person. It is computed once for all models."""
         if step.key not in self._values:
-            self.set_values(step, self.fitted(step).transform(self, allocate))
+            self.set_values(step, self.fitted(step).transform(self.served_by(step), allocate))
         return self._values[step.key]
 
     def set_values(self, step: Step[Fitted], values: Arrays) -> None:
-        self._values[step.key] = {name: Rows.of(array) for name, array in values.items()}
+        """``values`` have a row for each person whom the step serves. The others' mean nothing."""
+        place = np.maximum(np.cumsum(step.serves(self.sample.subjects)) - 1, 0)
+        self._values[step.key] = {name: Rows(array, place) for name, array in values.items()}
 
     def predict(self, model: Model) -> Array:
-        probability = np.asarray(self.fitted(model).predict(self), float)
-        if probability.shape != (len(self),) or not ((probability >= 0) & (probability <= 1)).all():
+        """Each person's probability, or NaN for one whom the model does not serve."""
+        probability = np.full(len(self), np.nan)
+        if not len(served := self.served_by(model)):
+            return probability
+        own = np.asarray(served.fitted(model).predict(served), float)
+        if own.shape != (len(served),) or not ((own >= 0) & (own <= 1)).all():
             raise StudyError(f"{model.name} did not give each person one probability from 0 to 1.")
+        probability[model.serves(self.sample.subjects)] = own
         return probability
 
 
@@ -125,10 +149,25 @@ class Fold:
         self.steps = FittedSteps(params)
         self.everyone = self.steps.present(sample)
         self.training = TrainingSet(sample, self.everyone, split, checkpoint)
-        self.testing: People = _Part(
-            self.everyone.sample.select(split.test), self.everyone, split.test
-        )
+        self.testing = self.everyone.select(split.test)
         self.trained_on: dict[str, Array] = {}
+        self._sample = sample
+        self._training_sets: dict[tuple[object, ...], TrainingSet] = {}
+
+    def can_fit(self, step: Step[Fitted]) -> bool:
+        return step.can_learn(self._sample.subjects, self.split)
+
+    def training_of(self, step: Step[Fitted]) -> TrainingSet:
+        """The known people whom the step serves. It is not told what else they lack."""
+        subjects = self._sample.subjects
+        if not missing_columns(subjects):
+            return self.training
+        if (key := (step.reads, step.takes_gaps)) not in self._training_sets:
+            sample = replace(self._sample, subjects=concerning(subjects, step.reads))
+            split = self.split.among(step.serves(subjects))
+            own = TrainingSet(sample, self.everyone, split, self.training.checkpoint)
+            self._training_sets[key] = own
+        return self._training_sets[key]
 
     def restore(
         self, step: Step[Fitted], arrays: Arrays, values: Arrays, trained_on: Array
@@ -143,8 +182,9 @@ class Fold:
         """Fit the step and those that it needs, as far as they are not fitted yet."""
         for one in with_needs([step]):
             if one not in self.steps:
-                self.steps.loaded[one.key] = one.fit(self.training)
-                self.trained_on[one.key] = self.training.sample.ids
+                training = self.training_of(one)
+                self.steps.loaded[one.key] = one.fit(training)
+                self.trained_on[one.key] = training.sample.ids
         return self.training.fitted(step)
 
     def require_unseen(self, model: Model) -> None:
@@ -153,10 +193,25 @@ class Fold:
             require_unseen(step.title, self.trained_on[step.key], self.testing.sample.ids)
 
     def predict(self, model: Model) -> Array:
-        """Fit the model if need be, and return the test subjects' probabilities."""
+        """Fit the model if need be, and return the test subjects' probabilities; NaN where it has none."""
+        if not self.can_fit(model):
+            return np.full(len(self.testing), np.nan)
         self.fit(model)
         self.require_unseen(model)
-        return self.testing.predict(model) if len(self.testing) else np.empty(0)
+        return self.testing.predict(model)
+
+    def ablate(self, model: Model) -> Array:
+        """``[test subjects, variants]``, once the model has predicted. NaN where nothing is left."""
+        subjects = self.testing.sample.subjects
+        served = self.testing.served_by(model)
+        probabilities = np.full((len(subjects), len(variants(model))), np.nan)
+        for own, variant in zip(probabilities.T, variants(model), strict=True):
+            if len(served) and model in self.steps:
+                own[model.serves(subjects)] = served.fitted(model).predict_from(
+                    served, variant.reads
+                )
+                own[~availability(subjects, variant.reads).any(1)] = np.nan
+        return probabilities
 
 
 def predict_folds(
@@ -167,5 +222,5 @@ def predict_folds(
     for split in splits:
         fold = Fold(sample, split, params)
         for model in models:
-            tables.append(fold_predictions(sample.subjects, split, model.name, fold.predict(model)))
+            tables.append(fold_predictions(sample.subjects, split, model, fold.predict(model)))
     return pd.concat(tables, ignore_index=True)

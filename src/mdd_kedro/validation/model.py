@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from mdd_kedro.arrays import Allocate, Array, Arrays
+from mdd_kedro.data.cohort.availability import availability, has
 from mdd_kedro.engine.code_fingerprint import Name, name_of
 from mdd_kedro.errors import StudyError
 from mdd_kedro.modalities.modality import Circumstances, Modality
+from mdd_kedro.validation.splits import Split, can_teach
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters
@@ -37,6 +42,10 @@ class FittedModel(Fitted, ABC):
     @abstractmethod
     def predict(self, people: People) -> Array:
         """Each person's probability of being a patient. It must depend on no one else in ``people``."""
+
+    def predict_from(self, people: People, modalities: Collection[str]) -> Array:
+        """As ``predict``, as if they had no other modalities. Only a model that ``is_ablated`` needs it."""
+        raise NotImplementedError
 
     def explain(self, people: People) -> Arrays:
         """Split each person's log-odds into ``<modality>.regions`` and ``<modality>.connections``."""
@@ -67,11 +76,23 @@ class Step(ABC, Generic[F]):
     needs: tuple[Step[Fitted], ...] = ()  # shared steps, which are fitted first
     affected_by: tuple[Stage, ...] = ()
     uses_torch = False
+    takes_gaps = False  # it serves whoever has any of what it reads; otherwise they need it all
     stores_values = True  # otherwise the cache keeps only its fit
 
     @property
     def key(self) -> str:
         return f"{self.family}.{self.name}"
+
+    def serves(self, subjects: pd.DataFrame) -> Array:
+        """A mask of the subjects whom it can learn from or be applied to."""
+        own = availability(subjects, self.reads)
+        return np.asarray(own.any(1) if self.takes_gaps else own.all(1))
+
+    def can_learn(self, subjects: pd.DataFrame, split: Split) -> bool:
+        """Whether enough of the fold's training subjects have what it reads."""
+        if self.takes_gaps:
+            return any(can_teach(subjects, split, has(subjects, name)) for name in self.reads)
+        return can_teach(subjects, split, self.serves(subjects))
 
     def settings(self, params: Parameters) -> dict[str, Any]:
         """The values that its result depends on, besides those of the steps that it needs."""
@@ -106,6 +127,7 @@ class Model(Step[FittedModel]):
     is_default = True  # it runs when ``models`` names none
     is_linear_baseline = False
     is_always_explained = False  # by default, only the first model is
+    is_ablated = False  # it shows what each of its modalities adds, by ``predict_from``
     is_shareable = False  # true if its arrays hold no training person's features
     published: Mapping[str, tuple[float, float]] = {}  # the paper's accuracy and SD, by atlas
     stacks: Model | None = None  # set if it reads this model's ``scores`` under every atlas
@@ -118,6 +140,10 @@ class Model(Step[FittedModel]):
     def refusal(self, modalities: Mapping[str, Modality]) -> str | None:
         """Why it cannot read these modalities, which include all that it names, if it cannot."""
         return None
+
+
+Kinds = Mapping[str, type[Modality]]
+"""A study's modalities by name, as far as the choice of its models depends on them."""
 
 
 def with_stacked(models: Iterable[Model]) -> list[Model]:

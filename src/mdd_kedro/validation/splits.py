@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mdd_kedro.parameters import CvParams
 
 ROLES = ("train", "validation", "test")
+_FEWEST_TO_LEARN_FROM = 3
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,25 @@ class Split:
         """The subjects whose labels the fold may use."""
         return np.union1d(self.train, self.validation)
 
+    def among(self, mask: Array) -> Split:
+        """The same split, with only the rows that the mask marks."""
+        rows = {role: getattr(self, role)[mask[getattr(self, role)]] for role in ROLES}
+        return replace(self, **rows)
+
     def among_known(self) -> Split:
         """The same split, with rows numbered among the known subjects and no test rows."""
         known = self.known
         train = np.searchsorted(known, self.train)
         validation = np.searchsorted(known, self.validation)
         return replace(self, train=train, validation=validation, test=np.empty(0, int))
+
+
+def can_teach(subjects: pd.DataFrame, split: Split, having: Array) -> bool:
+    """Whether those of the training rows who have something include a few of each diagnosis."""
+    if having[split.train].all():
+        return True
+    labels = subjects["label"].to_numpy(int)[split.among(having).train]
+    return bool(np.bincount(labels, minlength=2).min() >= _FEWEST_TO_LEARN_FROM)
 
 
 def deal(subjects: pd.DataFrame, parts: int, rng: np.random.Generator) -> Array:

@@ -9,8 +9,9 @@ from scipy.special import logit
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.harmonize.balance import balance
+from mdd_kedro.harmonize.covariate_model import MISSING_DATA
 
-_BALANCED = ("site", "age", "sex")
+_BALANCED = ("site", "age", "sex", MISSING_DATA)
 _FEWEST_COMPARABLE = 2
 _LIGHT = 0.5  # of a class's usual weight
 
@@ -33,7 +34,7 @@ def decide(probability: Array, patient_share: float) -> Array:
 
 @dataclass(frozen=True)
 class Targets:
-    """Labels, and weights under which site, age and sex say nothing about them."""
+    """Labels, and weights under which site, age, sex and missing data say nothing about them."""
 
     labels: Array
     weights: Array  # 1 on average where positive; zero for rows that are not to be learned from

@@ -10,7 +10,7 @@ from benchmarks.samples import builtin_atlas
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort.images import GRID, Grid, grey_matter_template
 from mdd_kedro.data.scans.duplicates import find_duplicates, sketch_columns
-from mdd_kedro.data.scans.voxels import PREVIEW, MapReader, patch_layout, trilinear
+from mdd_kedro.data.scans.voxels import PREVIEW, GreyMatterReader, patch_layout, trilinear
 from mdd_kedro.errors import FlawedScan
 from mdd_kedro.nn.vit import RegionViT
 from mdd_kedro.parameters.models import VitParams
@@ -18,7 +18,7 @@ from mdd_kedro.parameters.models import VitParams
 
 @pytest.fixture(scope="module")
 def reader():
-    return MapReader([builtin_atlas("dose")], grey_matter_template(PREVIEW), 0.3)
+    return GreyMatterReader([builtin_atlas("dose")], grey_matter_template(PREVIEW), 0.3)
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +141,7 @@ def test_damaged_and_oversized_files_are_flawed(reader, lopsided, tmp_path):
 
 def test_real_maps_go_through_every_atlas_and_the_vit(real_data):
     atlases = [builtin_atlas(name, real_data / "atlases") for name in ("dose", "aal", "ho", "ck")]
-    reader = MapReader(atlases, grey_matter_template(PREVIEW), 0.3)
+    reader = GreyMatterReader(atlases, grey_matter_template(PREVIEW), 0.3)
     previews, features = zip(
         *map(reader.read, sorted(real_data.glob("grey_matter/*.nii.gz"))), strict=True
     )

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from mdd_kedro.data.cohort.columns import identify
 from mdd_kedro.data.cohort.phenotypes import parse_phenotypes
 from mdd_kedro.data.cohort.records import Cohort, findings_for, series_column
@@ -50,8 +52,11 @@ def read(request: Request) -> Cohort:
     table["FILE_ID"] = table["FILE_ID"].where(table["FILE_ID"] != "no_filename", table["SUB_ID"])
     cohort = parse_phenotypes(table, _CODING, path, labelled=True)
     used = {"SUB_ID", *identify(table, _CODING.columns, path).values()}
+    used |= request.columns_of_modalities
     cohort.findings += findings + unused_columns(table, used, path)
     ids = cohort.subjects["subject_id"]
+    cohort.table = table.loc[ids.index].set_axis(pd.Index(ids))
+    cohort.folder = request.path
     downloaded = set[str]()
     for atlas in request.atlases:
         files = _files(request, f"_rois_{spellings(atlas)[-1]}.1D")

@@ -7,13 +7,22 @@ from pathlib import Path
 from mdd_kedro.data.cohort import table_reader
 from mdd_kedro.data.cohort.bids_names import companion, entities, sidecar, sidecar_number
 from mdd_kedro.data.cohort.confounds import mean_displacement
-from mdd_kedro.data.cohort.records import Cohort, Finding, findings_for, note, series_column
+from mdd_kedro.data.cohort.records import (
+    Cohort,
+    Finding,
+    findings_for,
+    matrix_column,
+    note,
+    of_modality,
+    series_column,
+)
 from mdd_kedro.data.cohort.request import Request, spellings
 from mdd_kedro.data.cohort.sessions import first_session, is_baseline, is_follow_up, natural_order
 from mdd_kedro.data.cohort.tables import plain
 from mdd_kedro.errors import StudyError, a_few
 
 _CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv")
+_MATRICES = ("pearsoncorrelation_relmat.tsv", "_conmat.tsv", "_desc-correlation_matrix.tsv")
 _SAME_FOR_EVERYONE = ("task", "space", "res", "den", "feature", "stat", "desc")
 _MAP = re.compile(r"_space-MNI.*_label-GM_probseg\.nii")
 _IMAGE = re.compile(r"_space-MNI.*_desc-(preproc|denoised)_bold\.nii")
@@ -84,7 +93,8 @@ def _first_scan(files: list[Path], subject: str, dataset: Path) -> Path:
     return min(own, key=lambda file: (len(entities(file.name)), natural_order(file.name)))
 
 
-def _one_each(files: list[Path], request: Request, findings: list[Finding]) -> dict[str, Path]:
+def _one_each(files: list[Path], request: Request) -> tuple[dict[str, Path], list[Finding]]:
+    findings = []
     by_subject = defaultdict(list)
     for file in _of_one_kind(files, request):
         by_subject[f"sub-{entities(file.name)['sub']}"].append(file)
@@ -99,11 +109,16 @@ def _one_each(files: list[Path], request: Request, findings: list[Finding]) -> d
         elif (count := len(by_subject[subject])) > 1:
             reason = f"has {count} scans; the first is used (inputs.match chooses another)"
             findings.append(Finding(subject, "several scans", "noted", reason, str(file)))
-    return chosen
+    return chosen, findings
 
 
 def _series_files(files: list[Path], atlas: str, request: Request) -> list[Path]:
-    parcellated = [f for f in files if f.name.endswith("_timeseries.tsv") and _segmentation(f)]
+    """Regional signals; failing those, correlation matrices; and failing those, 4D images."""
+    signals, matrices = (
+        [file for file in files if file.name.endswith(endings) and _segmentation(file)]
+        for endings in ("_timeseries.tsv", _MATRICES)
+    )
+    parcellated = signals or matrices
     if atlas == "custom":
         for text in request.inputs.match:
             parcellated = _matching(parcellated, text)
@@ -157,6 +172,7 @@ def read(request: Request) -> Cohort:
     cohort.kind = "bids"
     subjects = cohort.subjects
     subjects["subject_id"] = ids = subjects["subject_id"].map(_with_prefix)
+    cohort.table = cohort.table.rename(index=_with_prefix)
     cohort.findings = [f._replace(subject_id=_with_prefix(f.subject_id)) for f in cohort.findings]
     if len(twice := ids[ids.duplicated()]):
         raise StudyError(f"{path} lists {a_few(twice)} both with and without 'sub-'. Keep one row.")
@@ -168,10 +184,16 @@ def read(request: Request) -> Cohort:
     found = {}
     if "gm" not in subjects and not request.has_tables:
         maps = [file for file in files if _MAP.search(file.name)]
-        found["gm"] = _one_each(maps, request, cohort.findings)
-    for atlas in (atlas for atlas in request.atlases if series_column(atlas) not in subjects):
+        found["gm"], findings = _one_each(maps, request)
+        cohort.findings += of_modality("structural", findings)
+    for atlas in request.atlases:
+        if series_column(atlas) in subjects or matrix_column(atlas) in subjects:
+            continue
         candidates = _series_files(files, atlas, request)
-        found[series_column(atlas)] = scans = _one_each(candidates, request, cohort.findings)
+        scans, findings = _one_each(candidates, request)
+        cohort.findings += of_modality("functional", findings)
+        are_matrices = any(file.name.endswith(_MATRICES) for file in candidates)
+        found[matrix_column(atlas) if are_matrices else series_column(atlas)] = scans
         _add_companions(cohort, scans)
         if candidates and candidates[0].suffix == ".tsv":
             cohort.named_atlases |= {atlas}

@@ -23,6 +23,7 @@ _USUAL_NAMES = {
     "fold": "fold",
     "gm": "gm greymatter graymatter",
     "timeseries": "timeseries bold",
+    "connectivity": "connectivity",
     "confounds": "confounds",
     "episode": "episode",
     "medication": "medication",

@@ -6,9 +6,10 @@ from pathlib import Path
 from mdd_kedro.data.cohort import abide, bids, rest_meta_mdd, table_reader
 from mdd_kedro.data.cohort.bids_names import companion, forget_folders, sidecar
 from mdd_kedro.data.cohort.confounds import mean_displacement
+from mdd_kedro.data.cohort.declared_files import add_declared_files
 from mdd_kedro.data.cohort.images import is_image
 from mdd_kedro.data.cohort.modulation import modulation_findings
-from mdd_kedro.data.cohort.records import Cohort, note
+from mdd_kedro.data.cohort.records import Cohort, matrix_column, note, series_column
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.errors import StudyError
 
@@ -26,7 +27,7 @@ def _recognised(request: Request) -> str | None:
 def dataset_kind(request: Request) -> str:
     """The kind of dataset folder that is asked for, or ``table``. Only BIDS combines with patterns."""
     kind = _recognised(request)
-    has_patterns = request.inputs.gm or request.inputs.timeseries
+    has_patterns = request.inputs.gm or request.inputs.timeseries or request.inputs.connectivity
     return kind if kind and (kind == "bids" or not has_patterns) else "table"
 
 
@@ -40,8 +41,8 @@ def _from_folder(request: Request) -> Cohort:
     is_dataset = _recognised(request) is not None
     if len(tables) != 1 and is_dataset:
         raise StudyError(
-            f"With inputs.gm or inputs.timeseries, cohort={path} needs a cohort table that names "
-            "all its scans. Give it as inputs.phenotypes, or leave the patterns out."
+            f"With inputs.gm, inputs.timeseries or inputs.connectivity, cohort={path} needs a cohort "
+            "table that names all its scans. Give it as inputs.phenotypes, or leave the patterns out."
         )
     if len(tables) != 1:
         raise StudyError(
@@ -73,7 +74,7 @@ def _dispatch(request: Request) -> Cohort:
 def _add_companions(cohort: Cohort) -> None:
     """Find each scan's sidecar and list of censored volumes, and its motion among its confounds."""
     subjects = cohort.subjects
-    columns = [column for column in cohort.scan_columns if column != "gm"]
+    columns = [column for column in cohort.scan_columns if column.startswith("timeseries_")]
     if not columns:
         return
     scans = max(
@@ -96,6 +97,24 @@ def _is_of_xcp_d(scan: str) -> bool:
     return name.startswith("sub-") and (name.endswith("_timeseries.tsv") or "-denoised" in name)
 
 
+def _keep_one_function(cohort: Cohort, request: Request) -> None:
+    """Time series hold more than their matrices do, so they are preferred unless matrices are asked for."""
+    series, matrices = (
+        [name for name in map(column_of, request.atlases) if name in cohort.subjects]
+        for column_of in (series_column, matrix_column)
+    )
+    if not (series and matrices):
+        return
+    asks_for_matrices = request.inputs.connectivity or request.inputs.columns.connectivity
+    cohort.subjects = cohort.subjects.drop(columns=series if asks_for_matrices else matrices)
+    reason = (
+        "the connectivity matrices replace the time series"
+        if asks_for_matrices
+        else "the time series are used, and not the matrices; inputs.connectivity would choose those"
+    )
+    cohort.findings.append(note("unused files", reason))
+
+
 def read_cohort(request: Request) -> Cohort:
     """Return the candidate subjects in order of ID, so that a table's row order does not matter."""
     for name, path in (("cohort", request.path), ("inputs.phenotypes", request.inputs.phenotypes)):
@@ -105,12 +124,14 @@ def read_cohort(request: Request) -> Cohort:
     cohort = _dispatch(request)
     cohort.subjects = cohort.subjects.sort_values("subject_id", ignore_index=True)
     cohort.time_points = request.inputs.time_points or cohort.time_points
+    add_declared_files(cohort, request)
     cohort.simulated = cohort.simulated or _has_simulated_scans(cohort)
     if request.has_tables and "gm" in cohort.subjects:
         del cohort.subjects["gm"]
         cohort.findings.append(
             note("unused files", "structural_tables replace the grey-matter maps")
         )
+    _keep_one_function(cohort, request)
     _add_companions(cohort)
     cohort.findings += modulation_findings(cohort)
     return cohort

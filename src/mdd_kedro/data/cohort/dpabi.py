@@ -16,6 +16,7 @@ COLUMNS = {
 BY_PRODUCTS = ("ROICorrelation", "ROI_OrderKey", "ROI_CenterOfMass")
 """How the other files start that DPABI writes beside each subject's signals."""
 
+_BY_REGION = re.compile("ROISignals|ROICorrelation(_FisherZ)?")
 _EARLY_WIDTHS = (1568, 1569)  # without and with the global signal
 _LATER_WIDTH = 1833  # with Power's 264 regions
 _VOLUMES = {"aal": r"\baal\.nii", "ho": "HarvardOxford", "ck": "CC200", "dose": "Dosenbach"}
@@ -24,7 +25,7 @@ _SURFACE = re.compile(r"Surf[LR]H|FunSurf|FunVolu|DPABISurf|fsaverage|\.gii\b", 
 
 def order_key(signals: Path) -> Path:
     """DPABI's list of what each column holds."""
-    return signals.with_name(signals.name.replace("ROISignals", "ROI_OrderKey")).with_suffix(".tsv")
+    return signals.with_name(_BY_REGION.sub("ROI_OrderKey", signals.name)).with_suffix(".tsv")
 
 
 def _not_the_default_list(why: str) -> FlawedScan:

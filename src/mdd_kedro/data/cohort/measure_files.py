@@ -4,17 +4,19 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort import measure_names
-from mdd_kedro.data.cohort.columns import is_phenotype
+from mdd_kedro.data.cohort.columns import header_test, is_phenotype
 from mdd_kedro.data.cohort.records import Finding, findings_for, note
 from mdd_kedro.data.cohort.relatives import SESSION
 from mdd_kedro.data.cohort.tables import NoHeader, read_tables, to_numbers
 from mdd_kedro.errors import StudyError, a_few
+from mdd_kedro.parameters.reading import ColumnParams
 
 _SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx")
 _PARCELLATION = re.compile(r"^[lr]h\.(\S+)\.\w+$", re.IGNORECASE)
@@ -55,7 +57,7 @@ class Column:
 
 def _read(path: Path, is_named: bool, findings: list[Finding]) -> list[Source]:
     def is_header(row: list[str]) -> bool:
-        return sum(map(bool, row)) > 2
+        return sum(map(bool, row)) > 2 or header_test(ColumnParams())(row)
 
     tables, notes = read_tables(path, is_header, "a subject ID and regions")
     findings += notes
@@ -73,7 +75,7 @@ def _in_folder(folder: Path, findings: list[Finding]) -> list[Source]:
         except NoHeader:
             findings.append(note("unused files", f"{path.name} is no table of regions", path))
     if not sources:
-        raise StudyError(f"structural_tables={folder} holds no table in {', '.join(_SUFFIXES)}.")
+        raise StudyError(f"{folder} holds no table in {', '.join(_SUFFIXES)}.")
     kinds = {source.parcellation for source in sources if source.parcellation}
     chosen = "aparc" if "aparc" in kinds else min(kinds, default="")
     for path in (one.path for one in sources if one.parcellation not in (None, chosen)):
@@ -96,6 +98,44 @@ def _own_ids(table: pd.DataFrame, wanted: "pd.Series[str]") -> tuple[int, "pd.Se
             bare = keys.str.replace(SESSION, "", regex=True).str.removesuffix("_T1w")
             candidates.append((i, keys.where(keys.isin(wanted) | ~bare.isin(wanted), bare)))
     return max(candidates, key=lambda candidate: candidate[1].isin(wanted).sum())
+
+
+class LinedUp(NamedTuple):
+    table: pd.DataFrame  # one row per subject, empty where the file has none
+    id_position: int
+    has_row: Array
+    findings: list[Finding]
+
+
+def line_up(source: Source, ids: "pd.Series[str]") -> LinedUp:
+    """The table's rows in the order of the cohort's IDs."""
+    wanted = _id_keys(ids)
+    position, keys = _own_ids(source.table, wanted)
+    rows = pd.Index(keys.drop_duplicates()).get_indexer(pd.Index(wanted))
+    table = source.table[~keys.duplicated()].reset_index(drop=True).reindex(rows).fillna("")
+    repeated = ids[wanted.isin(keys[keys.duplicated()])]
+    reason = "has several rows in the table"
+    findings = findings_for(repeated, "repeated ID", "flawed", reason, source.path)
+    if len(others := keys[~keys.isin(wanted)]):
+        reason = f"{len(others)} rows are of people who are not in the cohort: {a_few(others)}"
+        findings.append(note("unused rows", reason, source.path))
+    return LinedUp(table.reset_index(drop=True), position, rows >= 0, findings)
+
+
+def require_people(source: Source, lined_up: LinedUp) -> None:
+    if not lined_up.has_row.any():
+        own = a_few(source.table.iloc[:, 0], 2)
+        raise StudyError(
+            f"{source.path} has none of the cohort's IDs: its first column holds {own}."
+        )
+
+
+def require_no_thousands(cells: pd.DataFrame, where: object) -> None:
+    if pair := _sign_of_thousands(cells):
+        raise StudyError(
+            f"{where} seems to separate thousands: it holds both '{pair[0]}' and '{pair[1]}'. "
+            "Save it without thousands separators."
+        )
 
 
 def _sign_of_thousands(cells: pd.DataFrame) -> tuple[str, str] | None:
@@ -132,15 +172,13 @@ def _has_measures(source: Source) -> bool:
 def _columns(
     source: Source, ids: "pd.Series[str]", beside_measures: bool, findings: list[Finding]
 ) -> list[Column]:
-    wanted = _id_keys(ids)
-    position, keys = _own_ids(source.table, wanted)
-    rows = pd.Index(keys.drop_duplicates()).get_indexer(pd.Index(wanted))
-    table = source.table[~keys.duplicated()]
+    lined_up = line_up(source, ids)
+    table = lined_up.table if lined_up.has_row.any() else source.table
     is_stranger = beside_measures and not (source.is_named or source.measure)
     doubt = is_stranger or _has_measures(source)
     columns = {}
     for i, name in enumerate(table.columns):
-        if i == position or not name:
+        if i == lined_up.id_position or not name:
             continue
         numbers = to_numbers(table.iloc[:, i]).to_numpy()
         named = measure_names.split_measure(name)
@@ -148,30 +186,14 @@ def _columns(
         instead = (
             _instead(name, source, doubt) if named or np.isfinite(numbers).any() else "not numbers"
         )
-        values = np.where(rows < 0, np.nan, numbers[rows])
-        columns[i] = Column(name, region, measure, values, rows >= 0, source.path, instead)
+        values = numbers if lined_up.has_row.any() else np.full(len(ids), np.nan)
+        columns[i] = Column(name, region, measure, values, lined_up.has_row, source.path, instead)
     regional = [i for i, column in columns.items() if not column.instead]
     if regional:
-        _check(source, regional, keys, rows)
-        repeated = ids[wanted.isin(keys[keys.duplicated()])]
-        reason = "has several rows in the table"
-        findings += findings_for(repeated, "repeated ID", "flawed", reason, source.path)
-        if len(others := keys[~keys.isin(wanted)]):
-            reason = f"{len(others)} rows are of people who are not in the cohort: {a_few(others)}"
-            findings.append(note("unused rows", reason, source.path))
+        require_no_thousands(source.table.iloc[:, regional], source.path)
+        require_people(source, lined_up)
+        findings += lined_up.findings
     return list(columns.values())
-
-
-def _check(source: Source, regional: list[int], keys: "pd.Series[str]", rows: Array) -> None:
-    if pair := _sign_of_thousands(source.table.iloc[:, regional]):
-        raise StudyError(
-            f"{source.path} seems to separate thousands: it holds both '{pair[0]}' and '{pair[1]}'. "
-            "Save it without thousands separators."
-        )
-    if (rows < 0).all():
-        raise StudyError(
-            f"{source.path} has none of the cohort's IDs: its first column holds {a_few(keys, 2)}."
-        )
 
 
 def unused_columns(columns: list[Column]) -> list[Finding]:
@@ -184,11 +206,17 @@ def unused_columns(columns: list[Column]) -> list[Finding]:
     ]
 
 
-def read_columns(paths: list[str], ids: "pd.Series[str]") -> tuple[list[Column], list[Finding]]:
+def read_sources(paths: list[str]) -> tuple[list[Source], list[Finding]]:
+    """The tables in files and folders."""
     findings: list[Finding] = []
     sources = []
     for path in map(Path, paths):
         sources += _in_folder(path, findings) if path.is_dir() else _read(path, True, findings)
+    return sources, findings
+
+
+def read_columns(paths: list[str], ids: "pd.Series[str]") -> tuple[list[Column], list[Finding]]:
+    sources, findings = read_sources(paths)
     has_measures = any(source.measure or _has_measures(source) for source in sources)
     columns = [one for source in sources for one in _columns(source, ids, has_measures, findings)]
     return columns, findings

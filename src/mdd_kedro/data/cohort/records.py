@@ -1,23 +1,38 @@
 """What a reader returns: the candidate subjects, and what is already known to be wrong."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from mdd_kedro.arrays import Array
 
+if TYPE_CHECKING:
+    from mdd_kedro.parameters.reading import ModalityParams
+
+
+EXCLUDING = ("flawed", "left out")
+KEPT_WITHOUT = "kept without"
+MISSING = "missing file"
+"""The check of data that someone simply does not have."""
+
 
 class Finding(NamedTuple):
-    """One problem. ``action`` is ``flawed`` or ``left out``, which both exclude, or ``noted``."""
+    """One problem. ``action`` is ``noted``, or one of those that exclude the subject.
+
+    A flaw in one ``modality`` becomes ``KEPT_WITHOUT`` once the subject is known to have another.
+    """
 
     subject_id: str
     check: str
     action: str
     reason: str
     file: str = ""
+    modality: str = ""
 
 
 class Note(NamedTuple):
@@ -31,6 +46,10 @@ def findings_for(
     ids: Iterable[str], check: str, action: str, reason: str, file: Path | str = ""
 ) -> list[Finding]:
     return [Finding(subject, check, action, reason, str(file)) for subject in ids]
+
+
+def of_modality(name: str, findings: Iterable[Finding]) -> list[Finding]:
+    return [finding._replace(modality=name) for finding in findings]
 
 
 def note(check: str, reason: str, file: Path | str = "") -> Finding:
@@ -59,11 +78,20 @@ def series_column(atlas: str) -> str:
     return f"timeseries_{atlas}"
 
 
+def matrix_column(atlas: str) -> str:
+    return f"connectivity_{atlas}"
+
+
+def file_column(modality: str, atlas: str) -> str:
+    """The column of a modality that is declared under ``modalities``."""
+    return f"files_{modality}/{atlas}"
+
+
 _COMPANIONS = ("confounds", "outliers", "sidecar")
 
 
 def _is_scan(column: object) -> bool:
-    return column == "gm" or str(column).startswith("timeseries_")
+    return column == "gm" or str(column).startswith(("timeseries_", "connectivity_", "files_"))
 
 
 def without_paths(subjects: pd.DataFrame) -> pd.DataFrame:
@@ -74,8 +102,8 @@ def without_paths(subjects: pd.DataFrame) -> pd.DataFrame:
 class Cohort:
     """``subjects`` has one row per ID: phenotypes, and absolute paths ("" where there is no file).
 
-    The scans are in ``gm`` and in one ``timeseries_<atlas>`` per atlas. ``confounds``, ``outliers``
-    and ``sidecar`` accompany the time series.
+    The scans are in ``gm`` and, for each atlas, in its ``series_column``, ``matrix_column`` and
+    ``file_column``. ``confounds``, ``outliers`` and ``sidecar`` accompany the time series.
     """
 
     subjects: pd.DataFrame
@@ -85,9 +113,12 @@ class Cohort:
     time_points: int | None = None
     named_atlases: frozenset[str] = frozenset()  # atlases that have files of their own
     foreign_atlases: frozenset[str] = frozenset()  # files that bear our name for other regions
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # as text, by ID, in the file's order
+    folder: Path = Path()  # where relative paths start
+    modalities: Mapping[str, ModalityParams] = field(default_factory=dict)  # as they were declared
 
     @property
-    def wanted(self) -> "pd.Series[bool]":
+    def wanted(self) -> pd.Series[bool]:
         """Whose scans are worth opening: everyone not left out by choice."""
         left_out = {f.subject_id for f in self.findings if f.action == "left out"}
         return ~self.subjects["subject_id"].isin(left_out)
@@ -100,6 +131,12 @@ class Cohort:
     @property
     def scan_columns(self) -> list[str]:
         return [str(column) for column in self.subjects if _is_scan(column)]
+
+    def with_series(self, paths: Mapping[str, list[str]]) -> Cohort:
+        """The same people with other time series, given by atlas, which have no companions."""
+        columns = {series_column(atlas): own for atlas, own in paths.items()}
+        subjects = without_paths(self.subjects).assign(**columns)
+        return replace(self, subjects=subjects, time_points=None)
 
     def scans(self, atlas: str) -> list[Scan]:
         confounds, outliers = (

@@ -11,7 +11,7 @@ from mdd_kedro.data.cohort import limits
 from mdd_kedro.data.cohort.gaps import Gaps
 from mdd_kedro.data.cohort.measure_files import Column, read_columns, unused_columns
 from mdd_kedro.data.cohort.measure_names import SIZES, column_key, stated_measure, words
-from mdd_kedro.data.cohort.records import Finding, note
+from mdd_kedro.data.cohort.records import MISSING, Finding, note
 from mdd_kedro.errors import StudyError, a_few
 
 
@@ -54,7 +54,7 @@ def _flaws(columns: list[Column], ids: "pd.Series[str]") -> list[Finding]:
         for row in np.flatnonzero(column.has_row & np.isnan(column.values)).tolist():
             lacking[row, column.path].append(column.name)
     findings = [
-        Finding(ids.iloc[row], "missing file", "flawed", "has no row in the table", str(path))
+        Finding(ids.iloc[row], MISSING, "flawed", "has no row in the table", str(path))
         for row, path in sorted(absent)
     ]
     for (row, path), names in lacking.items():

@@ -1,15 +1,17 @@
 """What the user asked a reader for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from mdd_kedro.data.cohort.columns import header_test
+from mdd_kedro.data.cohort.patterns import fields_of
 from mdd_kedro.data.cohort.records import Finding
 from mdd_kedro.data.cohort.sheets import join_sheets
 from mdd_kedro.data.cohort.tables import read_tables
-from mdd_kedro.parameters.reading import InputParams
+from mdd_kedro.parameters.reading import InputParams, ModalityParams
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,15 @@ class Request:
     labelled: bool = True
     frame: pd.DataFrame | None = None  # a table in memory, whose paths start from ``path``
     has_tables: bool = False  # regional measures take the place of grey-matter maps
+    modalities: Mapping[str, ModalityParams] = field(default_factory=dict)
+
+    @property
+    def columns_of_modalities(self) -> set[str]:
+        """The cohort table's columns that declared modalities use, in any spelling."""
+        used = set()
+        for name, declared in self.modalities.items():
+            used |= {name, *declared.columns, *fields_of(declared.path or "")}
+        return used
 
     def table(self, path: Path) -> tuple[pd.DataFrame, list[Finding]]:
         """The table as text, and what its file holds besides."""

@@ -10,7 +10,14 @@ import pandas as pd
 from mdd_kedro.data.cohort import dpabi
 from mdd_kedro.data.cohort.columns import find_column, header_test
 from mdd_kedro.data.cohort.phenotypes import parse_phenotypes
-from mdd_kedro.data.cohort.records import Cohort, Finding, findings_for, note, series_column
+from mdd_kedro.data.cohort.records import (
+    Cohort,
+    Finding,
+    findings_for,
+    note,
+    of_modality,
+    series_column,
+)
 from mdd_kedro.data.cohort.request import Request, search
 from mdd_kedro.data.cohort.table_reader import unused_columns
 from mdd_kedro.data.cohort.tables import frame_from, plain, read_sheets, to_numbers
@@ -20,6 +27,8 @@ from mdd_kedro.parameters.reading import ColumnParams, InputParams
 TIME_POINTS = 140
 WORKBOOK = "REST-meta-MDD-PhenotypicData*.xlsx"
 SIMULATION_MARK = "SIMULATED.txt"
+SIMULATED_MODALITIES = "simulated"
+"""The folder in which the simulator puts the other modalities, by their names."""
 _ID = re.compile(r"S(\d{1,2})-([12])-\d{4}")
 _CLINICAL = {
     "episode": ("If first episode?", {1: "first", -1: "recurrent"}),
@@ -34,7 +43,7 @@ def recognises(folder: Path) -> bool:
     )
 
 
-def _folder(root: Path, name: str) -> Path | None:
+def find_folder(root: Path, name: str) -> Path | None:
     """Find a folder in the download, or in its other half if ``root`` is one of the two halves."""
     halves = root.parent.glob("REST-meta-MDD*-Sharing") if root.name.endswith("-Sharing") else []
     for place in (root, *halves):
@@ -47,8 +56,9 @@ def _folder(root: Path, name: str) -> Path | None:
     return None
 
 
-def _by_id(folder: Path | None, pattern: str, findings: list[Finding]) -> dict[str, str]:
-    """Each subject's one file. A subject with several is excluded, as none can be preferred."""
+def by_id(folder: Path | None, pattern: str) -> tuple[dict[str, str], list[Finding]]:
+    """Each subject's one file. Several are a flaw, as none can be preferred."""
+    findings = []
     by_subject = defaultdict(list)
     others = []
     for file in sorted(folder.glob(pattern)) if folder else []:
@@ -65,12 +75,12 @@ def _by_id(folder: Path | None, pattern: str, findings: list[Finding]) -> dict[s
         if len({file.name.removesuffix(".gz") for file in files}) > 1:
             reason = f"has the files {a_few(file.name for file in files)}; keep one"
             findings.append(Finding(subject, "several scans", "flawed", reason))
-    return {subject: str(files[0]) for subject, files in by_subject.items()}
+    return {subject: str(files[0]) for subject, files in by_subject.items()}, findings
 
 
 def _chosen_folder(root: Path, wanted: str, other: str, parameter: str) -> Path | None:
-    folder = _folder(root, wanted)
-    if folder is None and _folder(root, other):
+    folder = find_folder(root, wanted)
+    if folder is None and find_folder(root, other):
         raise StudyError(
             f"{root} has {other} but not {wanted}. Download it, or change {parameter}."
         )
@@ -91,8 +101,13 @@ def _workbook(request: Request) -> Path:
 
 
 def _sheet(
-    sheets: dict[str, list[list[str]]], name: str, path: Path, findings: list[Finding]
-) -> pd.DataFrame:
+    sheets: dict[str, list[list[str]]],
+    name: str,
+    path: Path,
+    findings: list[Finding],
+    used: set[str],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The sheet's phenotypes, and all its columns."""
     sheet = frame_from(
         sheets.get(plain(name), []), header_test(ColumnParams(subject_id="ID")), path, findings
     )
@@ -106,10 +121,12 @@ def _sheet(
         if column := find_column(sheet, old, path):
             table[new] = to_numbers(sheet[column]).map(codes)
             columns[new] = column
-    findings += unused_columns(sheet, set(filter(None, columns.values())), path)
-    return table.assign(
-        ID=table["ID"].str.upper(), diagnosis="patient" if name == "MDD" else "control"
-    )
+    findings += unused_columns(sheet, {*filter(None, columns.values()), *used}, path)
+    if education := find_column(sheet, "Education (years)", path):  # 0 stands for unknown
+        sheet[education] = sheet[education].mask(to_numbers(sheet[education]) == 0, "")
+    diagnosis = "patient" if name == "MDD" else "control"
+    phenotypes = table.assign(ID=table["ID"].str.upper(), diagnosis=diagnosis)
+    return phenotypes, sheet.loc[:, ~sheet.columns.duplicated()]
 
 
 def _mean_displacement(path: str | None) -> float:
@@ -125,12 +142,12 @@ def read(request: Request) -> Cohort:
     path = _workbook(request)
     signals = ["ROISignals_FunImgARCWF", "ROISignals_FunImgARglobalCWF"]
     wanted, other = signals[::-1] if inputs.global_signal_regression else signals
-    findings: list[Finding] = []
     folder = _chosen_folder(root, wanted, other, "inputs.global_signal_regression")
-    series = _by_id(folder, "*.mat", findings)
+    series, of_series = by_id(folder, "*.mat")
     other = "wc1" if inputs.gm_kind == "mwc1" else "mwc1"
-    maps = _by_id(_chosen_folder(root, inputs.gm_kind, other, "inputs.gm_kind"), "*.nii*", findings)
-    motion = _by_id(_folder(root, "RealignParameter"), "*/FD_Jenkinson_*.txt", [])
+    maps, of_maps = by_id(_chosen_folder(root, inputs.gm_kind, other, "inputs.gm_kind"), "*.nii*")
+    motion, _ = by_id(find_folder(root, "RealignParameter"), "*/FD_Jenkinson_*.txt")
+    findings = of_modality("functional", of_series) + of_modality("structural", of_maps)
 
     titled = read_sheets(path)
     sheets = {plain(title): grid for title, grid in titled.items()}
@@ -138,10 +155,12 @@ def read(request: Request) -> Cohort:
         title for title in titled if titled[title] and plain(title) not in ("mdd", "controls")
     ):
         findings.append(note("unused sheet", f"sheet {title} is neither MDD nor Controls", path))
-    table = pd.concat(
-        [_sheet(sheets, name, path, findings) for name in ("MDD", "Controls")], ignore_index=True
+    used = request.columns_of_modalities
+    groups = [_sheet(sheets, name, path, findings, used) for name in ("MDD", "Controls")]
+    table, whole = (
+        pd.concat(parts, ignore_index=True).fillna("").astype(str)
+        for parts in zip(*groups, strict=True)
     )
-    table = table.fillna("").astype(str)
     simulated = (root / SIMULATION_MARK).exists() or (root.parent / SIMULATION_MARK).exists()
     parts = table["ID"].str.extract(f"^{_ID.pattern}$")
     table["site"] = (("simulated-" if simulated else "S") + parts[0]).fillna("")
@@ -174,4 +193,8 @@ def read(request: Request) -> Cohort:
     ]:
         if files:
             subjects[column] = [files.get(subject, "") for subject in ids]
-    return Cohort(subjects, cohort.findings + findings, "rest_meta_mdd", simulated, TIME_POINTS)
+    whole = whole.loc[cohort.subjects.index].set_axis(pd.Index(cohort.subjects["subject_id"]))
+    findings = cohort.findings + findings
+    return Cohort(
+        subjects, findings, "rest_meta_mdd", simulated, TIME_POINTS, table=whole, folder=root
+    )

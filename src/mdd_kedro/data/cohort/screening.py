@@ -1,23 +1,70 @@
 """From all findings to the study's subjects."""
 
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from textwrap import shorten
 
+import numpy as np
 import pandas as pd
 
-from mdd_kedro.data.cohort.people import first_scans
-from mdd_kedro.data.cohort.records import Finding, findings_for, without_paths
+from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.availability import concerning, has, missing_column
+from mdd_kedro.data.cohort.people import count_diagnoses, first_scans
+from mdd_kedro.data.cohort.records import (
+    EXCLUDING,
+    KEPT_WITHOUT,
+    MISSING,
+    Finding,
+    findings_for,
+    without_paths,
+)
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.parameters.reading import ExclusionParams
 
 _HIGH_MOTION = 0.5  # mm of mean framewise displacement
 _FEW_FOR_COMBAT = 10
+FEWEST_OF_A_DIAGNOSIS = 5
+"""Patients, and controls, who must have a modality that others lack."""
 
 Duplicate = tuple[int, int, float, str]
 """Two rows of the candidates, their correlation, and what was compared."""
 
 
 def _excluded(findings: list[Finding]) -> set[str]:
-    return {finding.subject_id for finding in findings if finding.action != "noted"}
+    return {finding.subject_id for finding in findings if finding.action in EXCLUDING}
+
+
+def keep_with_what_is_left(
+    findings: list[Finding], enough: Collection[Collection[str]]
+) -> list[Finding]:
+    """A flaw in a modality does not exclude someone who still has one of the sets that are ``enough``."""
+    lacking = defaultdict(set)
+    for finding in findings:
+        if finding.action == "flawed":
+            lacking[finding.subject_id].add(finding.modality)
+    staying = {
+        subject
+        for subject, own in lacking.items()
+        if "" not in own and any(map(own.isdisjoint, enough))
+    }
+    return [
+        finding._replace(action=KEPT_WITHOUT)
+        if finding.action == "flawed" and finding.subject_id in staying
+        else finding
+        for finding in findings
+    ]
+
+
+def with_missing(
+    subjects: pd.DataFrame, checkup: pd.DataFrame, filled: Mapping[str, Array]
+) -> pd.DataFrame:
+    """Add the ``missing_`` columns. ``filled`` has each subject's share of gaps, by modality."""
+    without = checkup[checkup["action"] == KEPT_WITHOUT]
+    columns = {}
+    for name, share in filled.items():
+        lacks = subjects["subject_id"].isin(without["subject_id"][without["modality"] == name])
+        columns[missing_column(name)] = np.where(lacks, 1, share).round(4)
+    return concerning(subjects.assign(**columns), filled)
 
 
 def _duplicates(subjects: pd.DataFrame, pairs: list[Duplicate], out: set[str]) -> list[Finding]:
@@ -105,7 +152,7 @@ def to_table(findings: list[Finding]) -> pd.DataFrame:
 
 def exclusions(checkup: pd.DataFrame) -> pd.DataFrame:
     """One row per excluded subject, with all its reasons."""
-    rows = checkup[checkup["action"] != "noted"]
+    rows = checkup[checkup["action"].isin(EXCLUDING)]
     name = rows["file"].str.replace(r"^.*[/\\]", "", regex=True)
     reason = rows["reason"].where(name == "", name + ": " + rows["reason"])
     return reason.groupby(rows["subject_id"]).agg("; ".join).rename("reason").reset_index()
@@ -114,12 +161,52 @@ def exclusions(checkup: pd.DataFrame) -> pd.DataFrame:
 def summary(checkup: pd.DataFrame) -> list[str]:
     """One line per kind of finding, with examples."""
     lines = []
-    for (action, check), rows in checkup.groupby(["action", "check"]):
+    actions = checkup["action"].mask(
+        checkup["action"] == KEPT_WITHOUT, f"{KEPT_WITHOUT} " + checkup["modality"]
+    )
+    for (action, check), rows in checkup.groupby([actions, "check"]):
         named = rows["subject_id"][rows["subject_id"] != ""].unique()
         reasons = rows["reason"].map(lambda reason: shorten(reason, 200, placeholder=" ..."))
         examples = a_few(named, 4) if len(named) else a_few(reasons, 2)
         lines.append(f"{action}, {check}: {len(named) or len(rows)} ({examples})")
     return lines
+
+
+def _commonest_flaw(flaws: pd.DataFrame) -> str:
+    usual = flaws[flaws["check"] == flaws["check"].mode()[0]].iloc[0]
+    return (
+        f"Most often: {usual['check']}, as in {usual['file'] or usual['subject_id']}: "
+        f"{usual['reason']}. checkup.csv lists them all."
+    )
+
+
+def _too_many(how_many: str, flaws: pd.DataFrame) -> StudyError:
+    return StudyError(
+        f"{how_many}, so a setting is the likely cause. {_commonest_flaw(flaws)} To go on without "
+        "them, raise exclude.max_flawed_share."
+    )
+
+
+def require_enough(
+    subjects: pd.DataFrame, checkup: pd.DataFrame, modality: str, rules: ExclusionParams
+) -> None:
+    """Raise if too many of a modality's files are flawed, or if too few people have it at all."""
+    having = subjects[has(subjects, modality)]
+    if len(having) == len(subjects):
+        return
+    lacks = checkup[(checkup["action"] == KEPT_WITHOUT) & (checkup["modality"] == modality)]
+    flaws = lacks[lacks["check"] != MISSING]
+    flawed = flaws["subject_id"].nunique()
+    if flawed > rules.max_flawed_share * (flawed + len(having)):
+        raise _too_many(
+            f"{flawed} of {flawed + len(having)} subjects are flawed in {modality}", flaws
+        )
+    patients, controls = count_diagnoses(having)
+    if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
+        raise StudyError(
+            f"Only {patients} patients and {controls} controls have {modality}, too few to learn "
+            f"from. {_commonest_flaw(lacks)} Correct its files, or leave it out."
+        )
 
 
 def usable_subjects(
@@ -133,12 +220,7 @@ def usable_subjects(
     by_choice = checkup[(checkup["action"] == "left out") & (checkup["check"] != "small site")]
     wanted = int((~ids.isin(by_choice["subject_id"])).sum())
     if (flawed := flaws["subject_id"].nunique()) > rules.max_flawed_share * wanted:
-        usual = flaws[flaws["check"] == flaws["check"].mode()[0]].iloc[0]
-        raise StudyError(
-            f"{flawed} of {wanted} subjects are flawed, so a setting is the likely cause. Most "
-            f"often: {usual['check']}, as in {usual['file'] or usual['subject_id']}: {usual['reason']}. "
-            "checkup.csv lists them all. To go on without them, raise exclude.max_flawed_share."
-        )
+        raise _too_many(f"{flawed} of {wanted} subjects are flawed", flaws)
     kept = subjects[ids.isin(considered) & ~ids.isin(flaws["subject_id"])]
     if kept["label"].nunique() < 2:
         raise StudyError(

@@ -14,6 +14,7 @@ from mdd_kedro.data.cohort.series_text import read_text_series
 from mdd_kedro.data.late_imports import IMPORTING
 from mdd_kedro.errors import FlawedScan, a_few
 
+TEXT_SUFFIXES = (".1d", ".tsv", ".csv", ".txt")
 _IMPOSSIBLE = 1e-6
 
 
@@ -71,9 +72,7 @@ def _read_npy(path: Path) -> SeriesFile:
     return SeriesFile(np.load(path))
 
 
-_READERS = {".npy": _read_npy, ".mat": _read_mat} | dict.fromkeys(
-    (".1d", ".tsv", ".csv", ".txt"), read_text_series
-)
+_READERS = {".npy": _read_npy, ".mat": _read_mat} | dict.fromkeys(TEXT_SUFFIXES, read_text_series)
 
 
 def _starts_with_labels(values: Array) -> bool:
@@ -118,5 +117,6 @@ def read_series(path: Path) -> SeriesFile:
         labels = tuple(f"{label:.0f}" for label in series.values[0])
         series = replace(series, values=series.values[1:], header=labels)
     if _is_connectivity(series.values):
-        raise FlawedScan("wrong shape", "is a connectivity matrix, not a time series")
+        reason = "is a connectivity matrix, not a time series. Give it as connectivity instead"
+        raise FlawedScan("wrong shape", reason)
     return series

@@ -1,26 +1,31 @@
 """A seeded cohort in REST-meta-MDD's layout, with known age, sex, site and patient effects."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
-from isal import igzip
-from nilearn.datasets import fetch_coords_dosenbach_2010
 from scipy.io import savemat
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.dpabi import COLUMNS
-from mdd_kedro.data.cohort.images import GRID, Grid, grey_matter_template
-from mdd_kedro.data.cohort.rest_meta_mdd import SIMULATION_MARK
+from mdd_kedro.data.cohort.images import GRID, grey_matter_template
+from mdd_kedro.data.cohort.rest_meta_mdd import SIMULATED_MODALITIES, SIMULATION_MARK
+from mdd_kedro.data.cohort.simulated_brains import (
+    COARSE,
+    Subject,
+    as_nifti,
+    confounds,
+    spheres,
+    upsampled,
+)
+from mdd_kedro.data.cohort.simulated_modalities import is_lacking, write_modalities
 from mdd_kedro.engine.progress import map_subjects
 from mdd_kedro.parameters.reading import SimulationParams
 
 PLANTED = {"structural": np.arange(4, 160, 13), "functional": np.arange(9, 160, 13)}
 """The Dosenbach nodes in which patients differ. Other atlases' series use the same numbers."""
 
-_COARSE = Grid.standard((31, 37, 31), 6.0)
 _TIME_POINTS = 150
 _WIDTH = 1568
 _NETWORKS = 7
@@ -48,16 +53,8 @@ class _Simulator:
         rng = np.random.default_rng([params.seed, 1])
         self.template = grey_matter_template(GRID).T.copy()
         self.template[self.template < 0.01] = 0
-        self.upsample = [
-            np.maximum(0, 1 - np.abs(np.arange(fine)[:, None] / 4 - np.arange(coarse))).astype(
-                np.float32
-            )
-            for fine, coarse in zip(GRID.shape, _COARSE.shape, strict=True)
-        ]
-        centres = fetch_coords_dosenbach_2010(ordered_regions=False).rois.to_numpy()
-        points = _COARSE.millimetres(np.arange(_COARSE.size))
-        self.spheres = (np.linalg.norm(points - centres[:, None], axis=2) < 9).astype(np.float32)
-        self.gm_patterns = rng.standard_normal((2 + params.sites, _COARSE.size))
+        self.spheres = spheres()
+        self.gm_patterns = rng.standard_normal((2 + params.sites, COARSE.size))
         self.loadings = 0.8 * np.eye(_NETWORKS)[rng.integers(_NETWORKS, size=_WIDTH)].T + 0.1
         self.loading_patterns = rng.standard_normal((2 + params.sites, _NETWORKS, _WIDTH))
         self.site_noise = np.exp(0.15 * params.site_effect * rng.standard_normal(params.sites))
@@ -66,18 +63,10 @@ class _Simulator:
             [c.start + nodes[nodes < c.stop - c.start] for c in COLUMNS.values()]
         )
 
-    def _confounds(self, subject: dict[Any, Any], patterns: Array) -> Array:
-        age = (subject["Age"] - 40) / 25
-        sex = subject["Sex"] - 1.5
-        site = self.params.site_effect * patterns[2 + subject["site"]]
-        return np.asarray(
-            (age + 0.5 * age**2) * (0.3 * patterns[0] - 0.5) + 0.4 * sex * patterns[1] + 0.6 * site
-        )
-
-    def grey_matter(self, subject: dict[Any, Any], rng: np.random.Generator) -> bytes:
+    def grey_matter(self, subject: Subject, rng: np.random.Generator) -> bytes:
         severity = subject["label"] + 0.5 * rng.standard_normal()
-        field = self.site_noise[subject["site"]] * rng.standard_normal(_COARSE.size)
-        field += self._confounds(subject, self.gm_patterns)
+        field = self.site_noise[subject["site"]] * rng.standard_normal(COARSE.size)
+        field += confounds(subject, self.gm_patterns, self.params.site_effect)
         field -= (
             1.5
             * self.params.structural_effect
@@ -85,18 +74,13 @@ class _Simulator:
             * self.spheres[PLANTED["structural"]].max(0)
         )
         field += 1.5 * subject["coupled"] @ self.spheres
-        x, y, z = self.upsample
-        volume = (1000 + 1000 * _GM_NOISE * field).astype(np.float32).reshape(_COARSE.shape[::-1])
-        volume = np.tensordot(z, y @ (volume.clip(0) @ x.T), 1)
-        volume *= self.template
-        image = nib.Nifti1Image(volume.astype(np.int16).T, GRID.affine)
-        image.header.set_slope_inter(0.001, 0)
-        return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+        volume = upsampled((1000 + 1000 * _GM_NOISE * field).clip(0), GRID)
+        return as_nifti(volume * self.template, GRID)
 
-    def signals(self, subject: dict[Any, Any], rng: np.random.Generator) -> Array:
+    def signals(self, subject: Subject, rng: np.random.Generator) -> Array:
         severity = max(0, 0.5 + subject["label"] + 0.5 * rng.standard_normal())
         loadings = self.loadings + 0.15 * rng.standard_normal(self.loadings.shape)
-        loadings += 0.15 * self._confounds(subject, self.loading_patterns)
+        loadings += 0.15 * confounds(subject, self.loading_patterns, self.params.site_effect)
         loadings[:, COLUMNS["dose"]] *= np.exp(
             0.3 * (2 * subject["label"] - 1) * subject["coupled"]
         )
@@ -121,8 +105,10 @@ def _write_workbook(table: pd.DataFrame, path: Path, rng: np.random.Generator) -
         )
 
 
-def simulate(folder: Path, params: SimulationParams) -> None:
-    """Write the cohort into ``folder``."""
+def simulate(
+    folder: Path, params: SimulationParams, kinds: Mapping[str, str] | None = None
+) -> None:
+    """Write the cohort into ``folder``. ``kinds`` names further modalities, and the kind of each."""
     table = _phenotypes(params)
     simulator = _Simulator(params)
     function = folder / "REST-meta-MDD-Phase1-Sharing"
@@ -143,10 +129,15 @@ def simulate(folder: Path, params: SimulationParams) -> None:
             [params.seed, 4, row]
         ).standard_normal(160)
         name = subject["ID"]
-        (maps / f"{name}.nii.gz").write_bytes(simulator.grey_matter(subject, rng))
-        savemat(signals / f"ROISignals_{name}.mat", {"ROISignals": simulator.signals(subject, rng)})
+        grey_matter = simulator.grey_matter(subject, rng)
+        series = simulator.signals(subject, rng)
+        if not is_lacking(subject, "structural", params):
+            (maps / f"{name}.nii.gz").write_bytes(grey_matter)
+        if not is_lacking(subject, "functional", params):
+            savemat(signals / f"ROISignals_{name}.mat", {"ROISignals": series})
         motion = function / "RealignParameter" / name / f"FD_Jenkinson_{name}.txt"
         motion.parent.mkdir(parents=True, exist_ok=True)
         np.savetxt(motion, rng.exponential(rng.uniform(0.04, 0.14), _TIME_POINTS), "%.5f")
 
     map_subjects(write, len(table), "Simulating subjects")
+    write_modalities(folder / SIMULATED_MODALITIES, table, kinds or {}, params)

@@ -1,25 +1,22 @@
 """A whole cohort's time series, all made alike. A flawed file gives a finding and an empty row."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.gaps import Gaps
-from mdd_kedro.data.cohort.records import Cohort, Finding, Note, note, series_column
+from mdd_kedro.data.cohort.records import MISSING, Cohort, Finding, note, series_column
 from mdd_kedro.data.scans.connectivity import Series
 from mdd_kedro.data.scans.denoising import removes_drift
 from mdd_kedro.data.scans.extraction import existing, flawed
 from mdd_kedro.data.scans.orientation import seem_transposed
+from mdd_kedro.data.scans.screen import Screen, region_names
 from mdd_kedro.data.scans.signals import SignalReader, Signals, prepare
 from mdd_kedro.engine.progress import map_subjects
 from mdd_kedro.errors import FlawedScan, StudyError, a_few
 from mdd_kedro.parameters.reading import BoldParams, ExclusionParams
-
-_FEW_FILES = 5
 
 
 @dataclass(frozen=True)
@@ -31,64 +28,7 @@ class AtlasSeries:
     regressors: tuple[str, ...] | None  # None unless the series come from 4D images
 
 
-def _commonest(values: list[Any], default: Any) -> Any:
-    return Counter(values).most_common(1)[0][0] if values else default
-
-
-class _Screen:
-    """Compares one atlas's series with each other."""
-
-    def __init__(self, by_row: dict[int, Signals], ids: list[str], paths: list[str]) -> None:
-        self.by_row = dict(sorted(by_row.items()))
-        self.ids = ids
-        self.paths = paths
-        self.findings: list[Finding] = []
-
-    def flag(self, row: int, check: str, reason: str) -> None:
-        self.findings.append(Finding(self.ids[row], check, "flawed", reason, self.paths[row]))
-
-    def require_alike(
-        self, feature: Callable[[Signals], Hashable], check: str, reason: Callable[[Any, Any], str]
-    ) -> Any:
-        """Keep those in whom the feature has its commonest value, and return that."""
-        features = {row: feature(signals) for row, signals in self.by_row.items()}
-        usual = _commonest(list(features.values()), None)
-        for row, own in features.items():
-            if own != usual:
-                self.flag(row, check, reason(own, usual))
-                del self.by_row[row]
-        return usual
-
-    def require_same_names(self) -> tuple[str, ...]:
-        named = {row: signals.names for row, signals in self.by_row.items() if signals.names}
-        usual: tuple[str, ...] = _commonest(list(named.values()), ())
-        for row, own in named.items():
-            if own != usual and set(own) & set(usual):
-                if sorted(own) == sorted(usual):
-                    self.flag(
-                        row,
-                        "wrong region order",
-                        "lists its regions in another order than most files",
-                    )
-                else:
-                    others = a_few([name for name in own if name not in usual], 3)
-                    self.flag(row, "wrong regions", f"has regions that most files lack: {others}")
-        return usual
-
-    def add_notes(self) -> None:
-        """A note that many files share stands once."""
-        rows: dict[Note, list[int]] = defaultdict(list)
-        for row, signals in self.by_row.items():
-            for one in signals.notes:
-                rows[one].append(row)
-        for (check, reason), own in rows.items():
-            if len(own) > max(_FEW_FILES, len(self.by_row) / 2):
-                self.findings.append(note(check, f"in {len(own)} files, {reason}"))
-            else:
-                self.findings += [
-                    Finding(self.ids[r], check, "noted", reason, self.paths[r]) for r in own
-                ]
-
+class _Screen(Screen[Signals]):
     def gaps(self, names: list[str], rules: ExclusionParams) -> Gaps:
         lacks = np.zeros((len(self.ids), len(names)), bool)
         counted = np.zeros(len(self.ids), bool)
@@ -104,10 +44,7 @@ class _Screen:
         for row in np.flatnonzero(gaps.lacks[:, kept].any(1)).tolist():
             lacking = kept[gaps.lacks[row, kept]]
             is_dead = ~self.by_row[row].values[:, lacking].any(0)
-            if len(dead := lacking[is_dead]):
-                self.flag(
-                    row, "dead regions", f"has {len(dead)} dead regions (numbers {a_few(dead + 1)})"
-                )
+            self.flag_dead(row, lacking[is_dead])
             if len(thin := lacking[~is_dead]):
                 reason = (
                     f"covers under exclude.min_coverage={rules.min_coverage:g} of {len(thin)} "
@@ -142,15 +79,8 @@ def _assemble(
     header = screen.require_same_names()
     screen.add_notes()
     width = width or len(atlas_names) or 2
-    gaps = screen.gaps(
-        list(header) or atlas_names or [f"Region_{i + 1}" for i in range(width)], rules
-    )
-    if kept is None:
-        dropped = gaps.to_drop()
-        kept = np.flatnonzero(~dropped)
-        screen.findings += [
-            note("region dropped", gaps.describe(i)) for i in np.flatnonzero(dropped).tolist()
-        ]
+    gaps = screen.gaps(region_names(header, atlas_names, width), rules)
+    kept = screen.regions_to_keep(gaps, kept)
     screen.flag_gaps(gaps, kept, rules)
     columns = slice(None) if len(kept) == width else kept
     empty = Signals(np.zeros((0, width), np.float32))
@@ -224,14 +154,17 @@ def read_signals(
 
 
 def check_series(
-    cohort: Cohort, given: list[Array], rules: ExclusionParams
+    cohort: Cohort, given: list[Array | None], rules: ExclusionParams
 ) -> tuple[AtlasSeries, list[Finding]]:
     """As ``read_signals``, for each candidate's ``[time, regions]`` array."""
     ids = cohort.subjects["subject_id"].tolist()
     findings = []
     found = {}
     for row in np.flatnonzero(cohort.wanted).tolist():
-        found[row], flaws = prepare(Signals(given[row]), cohort.time_points, rules.min_time_points)
+        if (values := given[row]) is None:
+            findings.append(Finding(ids[row], MISSING, "flawed", "has no time series"))
+            continue
+        found[row], flaws = prepare(Signals(values), cohort.time_points, rules.min_time_points)
         findings += [flawed(ids[row], flaw, "") for flaw in flaws]
     if seem_transposed([one.values for one in found.values()]):
         raise StudyError("The time series seem to be regions × time. Give them as time × regions.")

@@ -97,6 +97,16 @@ def _by_position(file: SeriesFile, atlas: Atlas, path: Path) -> SeriesFile:
     return file
 
 
+def follows_atlas(file: SeriesFile, atlas: Atlas, path: Path) -> bool:
+    """Whether a file of any parcellation has the atlas's regions: by their names, or else by their number."""
+    try:
+        header = regions_in(file, atlas, (), path).header
+    except FlawedScan:
+        return False
+    is_unnamed = all(name.isdigit() for name in header)
+    return bool(atlas.names) and (is_unnamed or header == tuple(atlas.names))
+
+
 def regions_in(file: SeriesFile, atlas: Atlas, required: tuple[str, ...], path: Path) -> SeriesFile:
     """The atlas's regions, by name where the header has the ``required`` names or the atlas's own."""
     wanted = required or tuple(atlas.names)

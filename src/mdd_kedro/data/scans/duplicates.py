@@ -18,6 +18,7 @@ _FEWEST_FOR_LOOKALIKES = 20
 _LOOKALIKE_SDS = 3
 _FEWEST_FOR_NEAR_COPIES = 100  # features
 _FEWEST_FOR_COPIES = 5
+_MOST_GAPS = 0.2
 _ROUNDING = 0.02  # of a feature's SD
 
 Pair = tuple[int, int, float]
@@ -29,10 +30,23 @@ def sketch_columns(n_features: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n_features)[:_SKETCH])
 
 
-def standardised_sketch(values: Array, usable: Array) -> Array:
-    """z-scores among the ``usable`` rows, for features with units of their own. Other rows are 0."""
-    reference = values[usable] if usable.any() else values
-    return np.asarray(usable[:, None] * (values - reference.mean(0)) / reference.std(0).clip(1e-9))
+def standardised_sketch(values: Array, usable: Array, reference: Array | None = None) -> Array:
+    """z-scores of the ``usable`` rows, among those or among the ``reference``.
+
+    Other rows are 0, and so is one with so many gaps that it could equal another by accident.
+    """
+    usable = usable & (np.isnan(values).mean(1) <= _MOST_GAPS)
+    if reference is None:
+        reference = values[usable] if usable.any() else values
+    return np.asarray(usable[:, None] * z_scores(values, reference))
+
+
+def z_scores(values: Array, reference: Array) -> Array:
+    """By the mean and SD of each column of ``reference``. NaN counts as average."""
+    known = np.ma.masked_invalid(reference)
+    spread = known.std(0).filled(0).clip(1e-9)
+    z = (values - known.mean(0).filled(np.nan)) / spread
+    return np.asarray(np.nan_to_num(z), values.dtype)
 
 
 def unit_rows(sketch: Array) -> Array:

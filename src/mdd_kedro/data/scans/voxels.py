@@ -1,4 +1,4 @@
-"""From a grey-matter map on any MNI grid to the non-zero part of each region's 32³ patch."""
+"""From a map on any MNI grid to the non-zero part of each region's 32³ patch."""
 
 import threading
 from functools import lru_cache
@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.atlases.atlas import Atlas
@@ -20,6 +20,10 @@ PREVIEW = Grid.standard((61, 73, 61), 3.0)
 _LARGEST_DENSITY = 10  # modulated maps reach about 3
 _AMOUNTS = (0.25, 1.8)  # relative to the template; adults' modulated maps have about 0.8
 _MOST_NAN = 0.25
+_THINNING = 7  # of the voxels outside the brain
+_LEAST_COVERED = 0.02
+_MOSTLY_COVERED = 0.8
+_MOST_SPILLED = 0.03  # of the brain's size
 
 
 def _positions(voxels: Array) -> Array:
@@ -79,34 +83,78 @@ def trilinear(points: Array, source: Grid) -> sparse.csr_array:
 class MapReader:
     """Reads each map once and gives every atlas's features, and the map on the preview grid."""
 
-    def __init__(self, atlases: list[Atlas], template: Array, min_correlation: float) -> None:
+    what = "map"
+
+    def __init__(self, atlases: list[Atlas], template: Array) -> None:
         self.layouts, self._pooling = zip(*map(patch_layout, atlases), strict=True)
         self.brain = np.flatnonzero(template.ravel("F") > 0.05)
-        expected = template.ravel("F")[self.brain]
-        self._expected = (expected - expected.mean()) / np.linalg.norm(expected - expected.mean())
-        self._core = expected > 0.8
-        self._usual_amount = expected.mean()
-        self._min_correlation = min_correlation
+        near = ndimage.binary_dilation(ndimage.binary_fill_holes(template > 0.05), iterations=4)
+        self._outside = np.flatnonzero(~near.ravel("F"))[::_THINNING]
         self._operators = lru_cache(8)(self._make_operators)
         self._lock = threading.Lock()
 
     def _make_operators(self, grid: Grid) -> list[sparse.csr_array]:
-        operators = [trilinear(PREVIEW.millimetres(self.brain), grid)]
+        operators = [trilinear(PREVIEW.millimetres(at), grid) for at in (self.brain, self._outside)]
         for pooling in self._pooling:
             voxels = np.unique(pooling.indices)
             operators.append(pooling[:, voxels] @ trilinear(GRID.millimetres(voxels), grid))
         return operators
 
-    def prepare(self) -> None:
-        """Do now what the first map on the usual grid would have to wait for."""
-        self._operators(GRID)
+    def check_blanks(self, preview: Array) -> None:
+        """Raise ``FlawedScan`` if the map has more NaN than a mask explains."""
 
-    def _check(self, preview: Array) -> None:
+    def check(self, preview: Array, outside: Array) -> None:
+        """Raise ``FlawedScan`` unless the map lies on the brain. One of white matter covers little of it."""
+        inside = np.abs(preview[preview != 0])
+        covered = len(inside) / len(preview)
+        if covered < _LEAST_COVERED or np.ptp(inside) < 1e-6 * inside.max():
+            raise FlawedScan("empty map", "is empty or constant where MNI space has the brain")
+        spilled = _THINNING * (np.abs(outside) > 0.2 * np.median(inside)).sum() / len(preview)
+        if covered < _MOSTLY_COVERED and spilled > _MOST_SPILLED:
+            reason = f"is not in MNI space: it covers {covered:.0%} of the brain, and lies partly outside"
+            raise FlawedScan("not in MNI space", reason)
+
+    def read(self, path: Path) -> tuple[Array, list[Array]]:
+        """Return the preview's brain voxels and each atlas's features, or raise ``FlawedScan``."""
+        with open_image(path) as image:
+            if image.n_volumes != 1:
+                reason = f"has {image.n_volumes} volumes; a {self.what} has one"
+                raise FlawedScan("wrong shape", reason)
+            (volume,) = image.volumes()
+        with self._lock:
+            operators = self._operators(image.grid)
+        sampled = [operator @ volume for operator in operators]
+        if not all(np.isfinite(values).all() for values in sampled):
+            self.check_blanks(sampled[0])
+            volume = np.nan_to_num(volume, posinf=0, neginf=0)  # SPM and others mask with NaN
+            sampled = [operator @ volume for operator in operators]
+        preview, outside, *features = sampled
+        self.check(preview, outside)
+        return preview, features
+
+
+class GreyMatterReader(MapReader):
+    what = "grey-matter map"
+
+    def __init__(self, atlases: list[Atlas], template: Array, min_correlation: float) -> None:
+        super().__init__(atlases, template)
+        expected = template.ravel("F")[self.brain]
+        self._expected = (expected - expected.mean()) / np.linalg.norm(expected - expected.mean())
+        self._core = expected > 0.8
+        self._usual_amount = expected.mean()
+        self._min_correlation = min_correlation
+
+    def check_blanks(self, preview: Array) -> None:
+        if (lost := 1 - np.isfinite(preview[self._core]).mean()) > _MOST_NAN:
+            raise FlawedScan("non-finite values", f"is NaN or infinite in {lost:.0%} of the cortex")
+
+    def check(self, preview: Array, outside: Array) -> None:
         low = preview.min()
         high = preview.max()
         if low < -0.5 or high > _LARGEST_DENSITY:
             reason = (
-                f"has values from {low:.3g} to {high:.3g}; a grey-matter map runs from 0 to about 1"
+                f"has values from {low:.3g} to {high:.3g}; a grey-matter map runs from 0 to about 1. "
+                "Declare any other map with modalities.<name>.kind=map"
             )
             raise FlawedScan("not grey matter", reason)
         centred = preview - preview.mean()
@@ -121,24 +169,3 @@ class MapReader:
         if not _AMOUNTS[0] < amount < _AMOUNTS[1]:
             reason = f"holds {amount:.2g} times the template's grey matter, so it has been rescaled"
             raise FlawedScan("wrong scale", reason)
-
-    def read(self, path: Path) -> tuple[Array, list[Array]]:
-        """Return the preview's brain voxels and each atlas's features, or raise ``FlawedScan``."""
-        with open_image(path) as image:
-            if image.n_volumes != 1:
-                raise FlawedScan(
-                    "wrong shape", f"has {image.n_volumes} volumes; a grey-matter map has one"
-                )
-            (volume,) = image.volumes()
-        with self._lock:
-            operators = self._operators(image.grid)
-        preview, *features = (operator @ volume for operator in operators)
-        if not all(np.isfinite(values).all() for values in (preview, *features)):
-            if (lost := 1 - np.isfinite(preview[self._core]).mean()) > _MOST_NAN:
-                raise FlawedScan(
-                    "non-finite values", f"is NaN or infinite in {lost:.0%} of the cortex"
-                )
-            volume = np.nan_to_num(volume, posinf=0, neginf=0)  # SPM and others mask with NaN
-            preview, *features = (operator @ volume for operator in operators)
-        self._check(preview)
-        return preview, features

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from typing import Any
 
+from mdd_kedro.engine.user_code import import_code
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.adapters.importing import (
     blaming,
     build,
-    import_code,
     named_classes,
     require_trusted,
 )

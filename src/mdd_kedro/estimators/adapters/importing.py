@@ -1,30 +1,14 @@
 """From the ``class`` of a declaration to code, and which code a bundle may import."""
 
-import sys
 import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from mdd_kedro.engine.code_fingerprint import Name
+from mdd_kedro.engine.user_code import import_code, is_trusted
 from mdd_kedro.errors import StudyError, a_few
-
-
-def import_code(source: Any) -> Any:
-    """What a dotted name stands for. The working directory is searched after all installed code."""
-    if not isinstance(source, str):
-        return source
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return resolve_name(source)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise StudyError(
-            f"The class {source} cannot be imported: {error}. Name it as <module>.<class>, with "
-            "the module installed or in the working directory."
-        ) from error
 
 
 def _is_declaration(value: Any) -> bool:
@@ -58,19 +42,9 @@ def code_names(declaration: dict[str, Any]) -> tuple[Name, ...]:
     )
 
 
-def _is_trusted(name: str, trust: Collection[str]) -> bool:
-    """A dotted name can lead out of a module, as ``mine.os.system`` does, so its end counts too."""
-    if name in trust:
-        return True
-    modules = tuple(f"{one}." for one in trust)
-    if not name.startswith(modules):
-        return False
-    return f"{getattr(import_code(name), '__module__', '')}.".startswith(modules)
-
-
 def require_trusted(model: str, names: Iterable[str], trust: Collection[str]) -> None:
     """Raise unless each name is trusted itself, or is defined in a trusted module."""
-    if untrusted := [name for name in names if not _is_trusted(name, trust)]:
+    if untrusted := [name for name in names if not is_trusted(name, trust)]:
         raise StudyError(
             f"The bundle's model {model} would run code that you have not said you trust: "
             f"{a_few(untrusted)}. If you do, name it or its module, as in trust=[{untrusted[0]}]. "

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, summed, under
+from mdd_kedro.engine.user_code import import_code
 from mdd_kedro.estimators.adapters.adapter import Adapter, search_log
-from mdd_kedro.estimators.adapters.importing import blaming, build, import_code
+from mdd_kedro.estimators.adapters.importing import blaming, build
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
 from mdd_kedro.estimators.training.loop import Inputs, Progress, Trainer, probabilities

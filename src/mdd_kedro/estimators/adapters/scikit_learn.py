@@ -15,9 +15,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, row_blocks, spans, under
+from mdd_kedro.engine.user_code import import_code
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.adapters.adapter import Adapter, search_log
-from mdd_kedro.estimators.adapters.importing import blaming, build, import_code, require_trusted
+from mdd_kedro.estimators.adapters.importing import blaming, build, require_trusted
 from mdd_kedro.estimators.training.ridge import fit_calibration
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor, fit_features
 from mdd_kedro.modalities.sample import Sample

@@ -73,13 +73,13 @@ class FittedClassifier(FittedModel):
 
     @torch.no_grad()
     def _attention(self, graphs: list[Graph]) -> Arrays:
-        """Where each modality's nodes look in the other."""
+        """Where each modality's nodes look among the others'."""
         if (cross := self.network.cross) is None:
             return {}
-        h_s, h_f = (encode(g) for encode, g in zip(self.network.encoders, graphs, strict=True))
+        h = [encode(graph) for encode, graph in zip(self.network.encoders, graphs, strict=True)]
         return {
-            "attention.functional": cross.to_function.weights(h_f, h_s).cpu().numpy(),
-            "attention.structural": cross.to_structure.weights(h_s, h_f).cpu().numpy(),
+            f"attention.{name}": cross.weights(h, i).cpu().numpy()
+            for i, name in enumerate(self.model.reads)
         }
 
     def explain(self, people: People) -> Arrays:

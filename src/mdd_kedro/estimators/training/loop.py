@@ -69,10 +69,6 @@ def evaluate(
     return torch.cat(outputs).float()
 
 
-def log_odds(network: nn.Module, inputs: Inputs, rows: Array, runtime: Runtime) -> Array:
-    return evaluate(network.eval(), inputs, rows, runtime).double().diff()[:, 0].cpu().numpy()
-
-
 def probabilities(network: nn.Module, inputs: Inputs, rows: Array, runtime: Runtime) -> Array:
     """Eq. 21: each row's probability of being a patient."""
     return evaluate(network.eval(), inputs, rows, runtime).double().softmax(1)[:, 1].cpu().numpy()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,74 +13,98 @@ import torch
 from torch import Tensor
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, under
+from mdd_kedro.data.cohort.availability import availability
 from mdd_kedro.data.scans.connectivity import to_matrices
 from mdd_kedro.errors import require_extra
 from mdd_kedro.estimators.shared_steps import graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Trainer, log_odds
-from mdd_kedro.estimators.training.runtime import Runtime
+from mdd_kedro.estimators.training.loop import Inputs, Trainer, evaluate
+from mdd_kedro.estimators.training.runtime import Feed, Runtime
+from mdd_kedro.estimators.training.stack import midpoints, usable_terms
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.features.graphs import Graphs
-from mdd_kedro.modalities.grey_matter import GreyMatter
 from mdd_kedro.modalities.matrices import Matrices
-from mdd_kedro.modalities.modality import GraphModality
+from mdd_kedro.modalities.modality import GraphModality, Modality
 from mdd_kedro.modalities.preprocessing import Features, FeatureSets
 from mdd_kedro.nn.gat import Graph
 from mdd_kedro.nn.regional import RegionalNetwork
 from mdd_kedro.validation.fold import People, TrainingSet
-from mdd_kedro.validation.splits import inner_splits
+from mdd_kedro.validation.splits import Split, inner_splits
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import EnsembleParams
 
+_FEWEST_FOR_A_CENTRE = 20
+
 
 def _connectivity_graphs(edges: Features, rows_from: Features, k: int) -> Graphs:
     """Edges as in Algorithm 2. A node holds its row of ``rows_from``, and its strength."""
+    assert isinstance(edges.modality, Matrices)
 
     def nodes(rows: Array) -> Array:
         matrices = to_matrices(rows_from.standardised(rows))
         strength = to_matrices(edges.standardised(rows)).sum(2, keepdims=True)
         return np.concatenate([matrices, strength - strength.mean(1, keepdims=True)], 2)
 
-    return Graphs.connect(nodes, lambda rows: to_matrices(edges.harmonized(rows)), len(edges), k)
+    return Graphs.connect(nodes, partial(edges.modality.strength, edges), len(edges), k)
 
 
-def _graphs(features: FeatureSets, sources: Mapping[str, str], k: int) -> list[Graphs]:
-    graphs = []
-    for name, representation in sources.items():
-        own = features[name, representation]
-        assert isinstance(own.modality, GraphModality)
-        if isinstance(own.modality, Matrices):
-            graphs.append(_connectivity_graphs(features[name, own.modality.vector], own, k))
-        else:
-            graphs.append(own.modality.graphs(own, k))
-    return graphs
+def _graphs(features: FeatureSets, name: str, representation: str, k: int) -> Graphs:
+    """Of those who have the modality."""
+    own = features[name, representation]
+    assert isinstance(own.modality, GraphModality)
+    if isinstance(own.modality, Matrices):
+        return _connectivity_graphs(features[name, own.modality.vector], own, k)
+    return own.modality.graphs(own, k)
+
+
+def term_needs(sources: Sequence[str], modalities: Sequence[str]) -> Array:
+    """``[terms, modalities]``, for a network on the graphs of ``sources``."""
+    return np.array([np.isin(modalities, pair) for pair in product(sources, repeat=2)])
+
+
+def _terms(network: RegionalNetwork, graphs: Inputs, rows: Array, runtime: Runtime) -> Array:
+    return evaluate(network.eval().terms, graphs, rows, runtime).double().cpu().numpy()
 
 
 @dataclass(frozen=True)
 class NetworkMember:
-    networks: list[RegionalNetwork]  # one per inner fold; their scores are averaged
+    networks: list[RegionalNetwork]  # one per inner fold; their terms are averaged
+    centres: Array  # of the averaged terms
     sources: dict[str, str]  # for each modality, the representation that its nodes hold
     neighbours: int
 
-    def score(self, features: FeatureSets, people: People) -> Array:
+    def _graphs(self, features: FeatureSets, people: People) -> list[Graphs]:
+        graphs = []
+        for source, shape in zip(self.sources.items(), self.networks[0].shapes, strict=True):
+            if source in features:
+                own = _graphs(features, *source, self.neighbours)
+                graphs.append(own.spread_over(people.sample.has(source[0])))
+            else:
+                graphs.append(Graphs.blank(len(people), shape))
+        return graphs
+
+    def terms(self, features: FeatureSets, people: People) -> Array:
         runtime = Runtime.of(people.params)
-        inputs = graph_inputs(_graphs(features, self.sources, self.neighbours), runtime)
-        scores = [log_odds(network, inputs, people.rows, runtime) for network in self.networks]
-        return np.asarray(np.mean(scores, 0))
+        inputs = graph_inputs(self._graphs(features, people), runtime)
+        terms = [_terms(network, inputs, people.rows, runtime) for network in self.networks]
+        return np.asarray(np.mean(terms, 0) - self.centres)
 
     def explain(self, features: FeatureSets, people: People, factor: float) -> list[Arrays]:
+        """For people who all have the same modalities."""
         device = Runtime.of(people.params).device
-        graphs = [
-            one_batch(one, device) for one in _graphs(features, self.sources, self.neighbours)
-        ]
+        graphs = [one_batch(one, device) for one in self._graphs(features, people)]
+        own = [source in features for source in self.sources.items()]
+        has = torch.tensor([own], dtype=torch.float32, device=device)
 
-        def logits(*own: Graph) -> Tensor:
-            return factor * torch.stack([network(*own) for network in self.networks]).mean(0)
+        def logits(*points: Graph) -> Tensor:
+            return factor * torch.stack([network(has, *points) for network in self.networks]).mean(
+                0
+            )
 
         integrated = integrate(logits, graphs, [torch.zeros_like(graph.nodes) for graph in graphs])
         parts = []
-        for name, part in zip(self.sources, integrated, strict=True):
+        for name, part in compress(zip(self.sources, integrated, strict=True), own):
             modality = graph_modality(people, name)
             if isinstance(modality, Matrices):  # the last feature is the region's strength
                 parts.append({f"{name}.regions": part[..., -1]})
@@ -88,11 +114,12 @@ class NetworkMember:
 
     def to_arrays(self) -> Arrays:
         first = self.networks[0]
-        design = [len(self.networks), self.neighbours, first.width, first.corresponding]
         arrays = {
             "sources": np.array(list(self.sources.items())),
             "shapes": np.array(first.shapes),
-            "design": np.array(design),
+            "corresponding": np.array(first.corresponding),
+            "centres": self.centres,
+            "design": np.array([len(self.networks), self.neighbours, first.width]),
         }
         for i, network in enumerate(self.networks):
             arrays |= prefixed(f"network{i}.", weights_of(network))
@@ -100,18 +127,27 @@ class NetworkMember:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, people: People) -> NetworkMember:
-        count, neighbours, width, corresponding = arrays["design"].tolist()
-        shapes = arrays["shapes"].tolist()
-        networks = [RegionalNetwork(shapes, bool(corresponding), width) for _ in range(count)]
+        count, neighbours, width = arrays["design"].tolist()
+        design = (arrays["shapes"].tolist(), arrays["corresponding"].tolist(), width)
+        networks = [RegionalNetwork(*design) for _ in range(count)]
         for i, network in enumerate(networks):
             load_weights(network, under(f"network{i}.", arrays), Runtime.of(people.params))
-        return cls(networks, dict(arrays["sources"].tolist()), neighbours)
+        return cls(networks, arrays["centres"], dict(arrays["sources"].tolist()), neighbours)
 
 
 class InnerFit(NamedTuple):
     networks: list[RegionalNetwork]
-    held_out: Array  # each subject's score from the network that never saw that subject
+    centres: Array
+    held_out: Array  # each subject's terms from the network that never saw that subject
     stopping_loss: float
+
+
+def _corresponding(sources: Sequence[Modality]) -> list[list[bool]]:
+    """Which two modalities have the same regions of the atlas."""
+    return [
+        [a.uses_atlas and b.uses_atlas and list(a.regions()) == list(b.regions()) for b in sources]
+        for a in sources
+    ]
 
 
 class InnerFolds:
@@ -121,50 +157,65 @@ class InnerFolds:
     scores that the stack learns from.
     """
 
-    def __init__(self, graphs: list[Graphs], corresponding: bool, training: TrainingSet) -> None:
+    def __init__(self, graphs: Mapping[str, Graphs], training: TrainingSet) -> None:
+        """``graphs`` are of those who have each modality."""
         params = training.params
-        self.shapes = [one.shape for one in graphs]
-        self.corresponding = corresponding
+        sample = training.sample
+        has = availability(sample.subjects, list(graphs))
+        self.usable = usable_terms(term_needs(list(graphs), list(graphs)), has)
+        self.shapes = [one.shape for one in graphs.values()]
+        self.corresponding = _corresponding([sample[name] for name in graphs])
         self.runtime = Runtime.of(params, training.checkpoint)
-        self.inputs = graph_inputs(graphs, self.runtime)
-        self.targets = training.targets
+        everyones = [one.spread_over(sample.has(name)) for name, one in graphs.items()]
+        self.graphs = graph_inputs(everyones, self.runtime)
+        self.has = Feed.of(has.astype(np.float32), self.runtime)
+        self.targets = replace(training.targets, weights=training.targets.weights * has.any(1))
         self.splits = inner_splits(
-            training.sample.subjects,
-            training.split,
-            params.ensemble.inner_folds,
-            params.cv.validation_share,
+            sample.subjects, training.split, params.ensemble.inner_folds, params.cv.validation_share
         )
+
+    def _inputs(self, rows: Tensor) -> list[Any]:
+        return [self.has(rows), *self.graphs(rows)]
+
+    def _centres(self, network: RegionalNetwork, split: Split, runtime: Runtime) -> Array:
+        """Each network has offsets of its own, which would blur the held-out terms."""
+        usable = self.usable[split.validation]
+        is_enough = usable.all() or usable.sum(0).min() >= _FEWEST_FOR_A_CENTRE
+        rows = split.validation if is_enough else split.known
+        terms = _terms(network, self.graphs, rows, runtime)
+        return midpoints(terms, self.usable[rows], self.targets.select(rows))
 
     def fit(self, params: EnsembleParams, name: str = "final") -> InnerFit:
         networks = []
+        centres = []
         losses = []
-        held_out = np.empty(len(self.targets.labels))
+        held_out = np.empty(self.usable.shape)
         for i, split in enumerate(self.splits):
             torch.manual_seed(split.seed)
             network = RegionalNetwork(self.shapes, self.corresponding, params.width, params.dropout)
             runtime = self.runtime.for_part(f"{name}-{i}")
             trainer = Trainer(
-                network, self.inputs, self.targets, split, params, runtime, network.head
+                network, self._inputs, self.targets, split, params, runtime, network.head
             )
             losses.append(min(trainer.fit(params).validation_loss, default=np.log(2)))
-            held_out[split.test] = log_odds(network, self.inputs, split.test, runtime)
+            centres.append(self._centres(network, split, runtime))
+            held_out[split.test] = _terms(network, self.graphs, split.test, runtime) - centres[-1]
             networks.append(network)
-        return InnerFit(networks, held_out, float(np.mean(losses)))
+        return InnerFit(networks, np.mean(centres, 0), held_out, float(np.mean(losses)))
 
 
 def train_member(
     features: FeatureSets, training: TrainingSet
 ) -> tuple[NetworkMember, Array, dict[str, Any]]:
-    """Return the member, its held-out scores, and a log. Nodes hold each modality's first features."""
+    """Return the member, its held-out terms, and a log. Nodes hold each modality's first features."""
     sources: dict[str, str] = {}
     for (name, representation), own in features.items():
         if isinstance(own.modality, GraphModality):
             sources.setdefault(name, representation)
     k = training.params.graph.neighbours
-    graphs = _graphs(features, sources, k)
-    has_maps = any(isinstance(training.sample[name], GreyMatter) for name in sources)
-    corresponding = has_maps and len(graphs) > 1 and len({one.shape[0] for one in graphs}) == 1
-    inner = InnerFolds(graphs, corresponding, training)
+    inner = InnerFolds(
+        {name: _graphs(features, name, one, k) for name, one in sources.items()}, training
+    )
     params = training.params.ensemble
     trials: list[dict[str, Any]] = []
     if params.trials:
@@ -176,4 +227,4 @@ def train_member(
         )
     fit = inner.fit(params)
     log = {"trials": trials} | inner.runtime.usage()
-    return NetworkMember(fit.networks, sources, k), fit.held_out, log
+    return NetworkMember(fit.networks, fit.centres, sources, k), fit.held_out, log

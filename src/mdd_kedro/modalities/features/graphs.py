@@ -18,7 +18,8 @@ def nearest_neighbours(similarity: Array, k: int) -> tuple[Array, Array]:
     """Return each region's ``k`` most similar other regions, and those similarities.
 
     ``similarity`` is ``[subjects, regions, regions]``, the results ``[subjects, regions, k]``.
-    The models join each pair in both directions.
+    The models join each pair in both directions. A similarity of -inf is no connection; a region
+    with too few others fills its places with itself, at a weight of zero.
     """
     n_regions = similarity.shape[1]
     k = min(k, n_regions - 1)
@@ -27,7 +28,10 @@ def nearest_neighbours(similarity: Array, k: int) -> tuple[Array, Array]:
         distance = -matrix
         np.fill_diagonal(distance, np.inf)
         neighbours[subject] = np.argpartition(distance, k - 1, axis=1)[:, :k]
-    return neighbours, np.take_along_axis(similarity, neighbours, axis=2)
+    weights = np.take_along_axis(similarity, neighbours, axis=2)
+    is_absent = np.isneginf(weights)
+    itself = np.arange(n_regions, dtype=np.int16)[:, None]
+    return np.where(is_absent, itself, neighbours), np.where(is_absent, 0, weights)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,28 @@ class Graphs:
         """Algorithm 1, for ``[people, regions, width]``."""
         nodes = Rows.of(embeddings).take
         return cls.connect(nodes, lambda rows: cosine_similarity(nodes(rows)), len(embeddings), k)
+
+    @classmethod
+    def blank(cls, people: int, shape: tuple[int, int]) -> "Graphs":
+        """Graphs of zeros, which stand in for those of people who lack a modality."""
+        edges = (people, shape[0], 1)
+        return cls(
+            lambda rows: np.zeros((len(rows), *shape), np.float32),
+            np.zeros(edges, np.int16),
+            np.zeros(edges, np.float32),
+        )
+
+    def spread_over(self, has: Array) -> "Graphs":
+        """Graphs for more people: these for those whom the mask marks, and blank ones for the others."""
+        if has.all():
+            return self
+        place = np.maximum(np.cumsum(has) - 1, 0)
+        mask = has[:, None, None]
+        return Graphs(
+            lambda rows: self.nodes(place[rows]) * mask[rows],
+            self.neighbours[place] * mask,
+            self.weights[place] * mask,
+        )
 
     def __len__(self) -> int:
         return len(self.neighbours)

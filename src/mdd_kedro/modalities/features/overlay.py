@@ -39,6 +39,9 @@ def draw_overlay(figure: Figure, mean_map: Array, atlas: Atlas) -> None:
         hue[voxels] = 0.35 * rng.random() + (
             0.65 if GRID.millimetres(voxels)[:, 0].mean() > 0 else 0
         )
+    lowest = min(0, mean_map.min())
+    highest = max(0, mean_map.max())
+    mean_map = np.where(mean_map == 0, np.nan, mean_map)
     figure.set_figheight(2.2)
     panels = figure.subplots(1, len(_CUTS))
     for axes, (axis, at) in zip(panels, _CUTS, strict=True):
@@ -49,8 +52,8 @@ def draw_overlay(figure: Figure, mean_map: Array, atlas: Atlas) -> None:
             axis,
             at,
             cmap="gray_r",
-            vmin=0,
-            vmax=1.3 * mean_map.max(),
+            vmin=lowest,
+            vmax=1.3 * highest,
             interpolation="bilinear",
         )
         _show(

@@ -16,6 +16,7 @@ from mdd_kedro.data.scans.connectivity import (
 )
 
 _BATCH = 32
+_SMALLEST = 1e-6  # only a matrix that is no correlation matrix has an eigenvalue below this
 
 
 def _correlations(source: Series | Rows, rows: slice) -> Tensor:
@@ -33,6 +34,7 @@ def _correlations(source: Series | Rows, rows: slice) -> Tensor:
 
 def _on_eigenvalues(function: Callable[[Tensor], Tensor], matrices: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(matrices)
+    values = values.clamp_min(_SMALLEST)
     return torch.matmul(vectors * function(values).unsqueeze(-2), vectors.mT)
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.engine.store import Record, Task
-from mdd_kedro.estimators.graph_networks import NETWORKS, GraphNetwork
-from mdd_kedro.estimators.registry import among
+from mdd_kedro.errors import StudyError
+from mdd_kedro.estimators.graph_networks import GraphNetwork
+from mdd_kedro.estimators.registry import among, built_in, kinds_in, refusal
 from mdd_kedro.evaluation import audit
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.plan import AtlasData, Plan, Tables
@@ -18,7 +19,14 @@ log = logging.getLogger(__name__)
 
 def _model(plan: Plan) -> GraphNetwork:
     """The one that ``audit.model`` names, or else the study's first network."""
-    possible = {one.name: one for one in NETWORKS if set(plan.modalities).issuperset(one.reads)}
+    sample = next(iter(plan.data.values())).open()
+    possible = {
+        name: one
+        for name, one in built_in(kinds_in(sample)).items()
+        if isinstance(one, GraphNetwork) and not refusal(one, sample, 1, plan.splits)
+    }
+    if not possible:
+        raise StudyError("The audit trains a graph network, and no modality here has regions.")
     if plan.params.audit.model:
         (named,) = among(list(possible.values()), [plan.params.audit.model], "audit.model")
         return possible[named.name]
@@ -57,7 +65,7 @@ def run_shortcuts(plan: Plan, cache: Stage) -> Entries:
         "cross-validating that model. Ctrl-C stops it and keeps what is finished.",
         model.name,
         len(tasks),
-        len(tasks) / len(plan.partitions),
+        len(tasks) / len(plan.partitions(model)),
     )
     return cache.run(tasks)
 

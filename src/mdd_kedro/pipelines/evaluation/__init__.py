@@ -26,7 +26,7 @@ def create_pipeline() -> Pipeline:
         [
             Node(
                 statistics.evaluate_models,
-                ["plan", "all_predictions"],
+                ["plan", "all_predictions", "ablated_predictions"],
                 TABLES,
                 name="evaluate_models",
             ),
@@ -80,7 +80,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 reporting.show_results,
-                ["plan", "summary", "verdicts", "report", "study_tables"],
+                ["plan", "summary", "verdicts", "predictions", "report", "study_tables"],
                 None,
                 name="show_results",
             ),

@@ -50,7 +50,8 @@ def render_reports(
     for atlas, data in plan.data.items():
         own = {name: by_atlas[atlas] for name, by_atlas in tables.items() if atlas in by_atlas}
         entries = {
-            step.key: [fits.entry(one, step) for one in plan.partitions_of(atlas)] for step in steps
+            step.key: [fits.entry(one, step) for one in plan.partitions_of(atlas, step)]
+            for step in steps
         }
         fit_keys = [entry.key for of_step in entries.values() for entry in of_step]
         key = fingerprint(own, data.key, atlas, fit_keys, settings)
@@ -71,7 +72,7 @@ def publish_reports(rendered: Entries) -> tuple[Files, dict[str, list[Path]], Fi
 
 
 def show_results(
-    plan: Plan, summaries: Tables, verdicts: Tables, reports: Files, _: object
+    plan: Plan, summaries: Tables, verdicts: Tables, predictions: Tables, reports: Files, _: object
 ) -> None:
     for atlas, summary in summaries.items():
         judged = verdicts[atlas].set_index("model")
@@ -80,9 +81,9 @@ def show_results(
             "\n%sStudy %s, %s: means over %d folds\n%s\n\n%sReport: %s\nTables and figures: %s",
             "SIMULATED DATA. " * plan.simulated,
             plan.params.study,
-            f"atlas {atlas}" if plan.data[atlas].uses_atlas else "regional measures",
+            f"atlas {atlas}" if plan.data[atlas].uses_atlas else "no atlas",
             len(plan.splits),
-            overview(summary, verdicts[atlas]),
+            overview(summary, verdicts[atlas], predictions[atlas]),
             "".join(lead),
             reports[atlas],
             reports[atlas].parent,

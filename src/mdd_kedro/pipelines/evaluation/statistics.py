@@ -21,9 +21,11 @@ from mdd_kedro.validation.model import Model, all_code
 log = logging.getLogger(__name__)
 
 
-def _evaluations(plan: Plan, predictions: Tables) -> dict[str, Evaluation]:
+def _evaluations(plan: Plan, predictions: Tables, ablated: Tables) -> dict[str, Evaluation]:
     return {
-        atlas: Evaluation(table, plan.subjects, plan.models, plan.simulated)
+        atlas: Evaluation(
+            table, plan.subjects, plan.models, plan.simulated, _ablated=ablated.get(atlas)
+        )
         for atlas, table in predictions.items()
     }
 
@@ -32,10 +34,11 @@ def _of_atlas(atlas: str, entries: Entries, name: str) -> list[Any]:
     return [entry.meta[name] for key, entry in entries.items() if key.startswith(f"{atlas}/")]
 
 
-def evaluate_models(plan: Plan, predictions: Tables) -> list[Tables]:
+def evaluate_models(plan: Plan, predictions: Tables, ablated: Tables) -> list[Tables]:
     """Score, compare and judge the models."""
-    evaluations = _evaluations(plan, predictions)
-    return [{atlas: getattr(own, name) for atlas, own in evaluations.items()} for name in TABLES]
+    evaluations = _evaluations(plan, predictions, ablated)
+    tables = ({atlas: getattr(own, name) for atlas, own in evaluations.items()} for name in TABLES)
+    return [{atlas: one for atlas, one in own.items() if one is not None} for own in tables]
 
 
 def _recognise(_: Path, stored: StoredFold, modality: str) -> Record:
@@ -45,10 +48,12 @@ def _recognise(_: Path, stored: StoredFold, modality: str) -> Record:
 def recognise_sites(plan: Plan, cache: Stage, harmonizers: Entries) -> Entries:
     """Try to name each validation subject's site, before and after harmonisation."""
     fits = Fits({"harmonizers": harmonizers})
-    splits = site_recognition.splits_to_examine(plan.splits, plan.subjects)
     tasks = {}
-    for partition in (Partition(data, split) for data in plan.data.values() for split in splits):
-        for modality in plan.modalities:
+    for modality in plan.modalities:
+        splits = site_recognition.splits_to_examine(plan.splits, plan.subjects, modality)
+        for partition in (
+            Partition(data, split) for data in plan.data.values() for split in splits
+        ):
             stored = fits.fold(partition, [Harmonization(modality)], plan.params)
             tasks[partition.name(modality)] = Task(stored.key, _recognise, (stored, modality))
     return cache.run(tasks)
@@ -102,7 +107,7 @@ def compare_atlases(plan: Plan, predictions: Tables) -> list[Tables]:
     """Atlases of one run share subjects and folds, so they can be tested against each other."""
     if len(predictions) < 2:
         return [{}, {}]
-    evaluations = _evaluations(plan, predictions)
+    evaluations = _evaluations(plan, predictions, {})
     means = [
         inference.summarise(own.scored).assign(atlas=atlas) for atlas, own in evaluations.items()
     ]

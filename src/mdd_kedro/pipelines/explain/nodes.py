@@ -9,6 +9,7 @@ from mdd_kedro.arrays import Arrays
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.atlases.atlas import Atlas, load_atlas
 from mdd_kedro.data.atlases.files import locate
+from mdd_kedro.data.cohort.availability import concerning
 from mdd_kedro.data.cohort.records import Cohort
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
@@ -18,9 +19,8 @@ from mdd_kedro.estimators.registry import among
 from mdd_kedro.evaluation.verdicts import EVIDENCE
 from mdd_kedro.explain import importance
 from mdd_kedro.explain.regions import describe_regions, write_map
-from mdd_kedro.modalities.grey_matter import GreyMatter
 from mdd_kedro.pipelines.fitting import Fits, StoredFold
-from mdd_kedro.pipelines.plan import AtlasData, Plan, Tables
+from mdd_kedro.pipelines.plan import Plan, Tables
 from mdd_kedro.validation.model import Model
 from mdd_kedro.validation.targets import Targets
 
@@ -39,7 +39,8 @@ def _models(plan: Plan) -> list[Model]:
 def _attribute(_: Path, stored: StoredFold, model: Model) -> Record:
     partition = stored.partition
     # These weights only average the results; nothing learns from them.
-    targets = Targets.of(partition.data.subjects).select(partition.split.test)
+    targets = Targets.of(concerning(partition.data.subjects, model.reads))
+    targets = targets.select(partition.split.test)
     return Record(importance.fold_importance(stored.open(), model, targets))
 
 
@@ -47,7 +48,7 @@ def attribute_folds(plan: Plan, cache: Stage, fits: Fits) -> Entries:
     """Split each test subject's log-odds among regions and connections."""
     tasks = {}
     for model in _models(plan):
-        for partition in plan.partitions:
+        for partition in plan.partitions(model):
             stored = fits.fold(partition, [model], plan.params)
             tasks[partition.name(model.name)] = Task(stored.key, _attribute, (stored, model))
     return cache.run(tasks)
@@ -71,21 +72,13 @@ def locate_regions(cohort: Cohort, atlases: Entries, folder: str | None) -> dict
     return located
 
 
-def _regions(data: AtlasData, atlas: Atlas) -> dict[str, pd.DataFrame]:
-    modalities = data.open().modalities
-    notes = {name: modality.notes for name, modality in modalities.items()}
-    functional = notes.get("functional", {}).get("kept_regions", [])
-    tabulated = [str(name) for name in notes.get("structural", {}).get("regions", [])]
-    has_maps = isinstance(modalities.get("structural"), GreyMatter)
-    return describe_regions(data.with_names(atlas), functional, tabulated, has_maps)
-
-
 def _over_folds(stored: list[Arrays]) -> Arrays:
     if not (stored := [arrays for arrays in stored if arrays]):
         raise StudyError(
             "No test fold holds comparable patients and controls, so there is nothing to contrast."
         )
-    return {name: np.stack([arrays[name] for arrays in stored]) for name in stored[0]}
+    names = dict.fromkeys(name for arrays in stored for name in arrays)
+    return {name: np.stack([own[name] for own in stored if name in own]) for name in names}
 
 
 def tabulate_importance(
@@ -95,11 +88,11 @@ def tabulate_importance(
     parts: list[dict[str, list[pd.DataFrame]]] = [defaultdict(list) for _ in range(4)]
     ratio = 1 / (len(plan.splits) / plan.params.cv.repeats - 1)
     for atlas, data in plan.data.items():
-        regions = _regions(data, atlases[atlas])
-        for model in (model.name for model in _models(plan)):
-            folds = _over_folds(
-                [attributions[one.name(model)].arrays() for one in plan.partitions_of(atlas)]
-            )
+        regions = describe_regions(atlases[atlas], data.open().modalities)
+        for explained in _models(plan):
+            model = explained.name
+            partitions = plan.partitions_of(atlas, explained)
+            folds = _over_folds([attributions[one.name(model)].arrays() for one in partitions])
             has_evidence = verdicts[atlas].set_index("model")["verdict"][model] == EVIDENCE
             modalities = importance.modality_table(folds, regions, ratio)
             tables = [
@@ -107,7 +100,7 @@ def tabulate_importance(
                 importance.connection_table(folds, regions),
                 modalities.assign(stable=modalities["stable"] & has_evidence),
             ]
-            if "attention.functional" in folds:
+            if any(name.startswith("attention.") for name in folds):
                 tables.append(importance.attention_table(folds, regions))
             for part, table in zip(parts, tables, strict=False):
                 part[atlas].append(table.assign(model=model, data=plan.origin))

@@ -11,25 +11,21 @@ import pandas as pd
 from mdd_kedro.arrays import Arrays, prefixed
 from mdd_kedro.bundle import Bundle, storage
 from mdd_kedro.bundle.flags import describe_training
+from mdd_kedro.bundle.intake import describe_sources
 from mdd_kedro.bundle.new_sites import separation
 from mdd_kedro.bundle.reading import describe_reading
 from mdd_kedro.bundle.register import Register
-from mdd_kedro.data.atlases.atlas import Atlas
-from mdd_kedro.data.cohort.images import grey_matter_template
 from mdd_kedro.data.cohort.people import count_diagnoses
 from mdd_kedro.data.cohort.records import Cohort
-from mdd_kedro.data.scans.voxels import PREVIEW
 from mdd_kedro.datasets.tracking import Run
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.shared_steps import Harmonization
-from mdd_kedro.modalities.grey_matter import GreyMatter
-from mdd_kedro.modalities.regional import Regional
-from mdd_kedro.modalities.sample import Sample
+from mdd_kedro.modalities.kinds import PAPERS
 from mdd_kedro.parameters.dotted import nest
 from mdd_kedro.pipelines.fitting import Fits
-from mdd_kedro.pipelines.plan import AtlasData, Plan, Tables
+from mdd_kedro.pipelines.plan import AtlasData, Partition, Plan, Tables
 from mdd_kedro.validation.fold import Fold
 from mdd_kedro.validation.splits import hold_out
 
@@ -63,17 +59,6 @@ def _fitted_arrays(fold: Fold) -> Arrays:
     }
 
 
-def _for_reading(sample: Sample, atlas: Atlas) -> Arrays:
-    """What it takes to turn a new scan into features."""
-    arrays = prefixed("atlas.", atlas.to_arrays())
-    if not isinstance(structure := sample.modalities.get("structural"), Regional):
-        return arrays
-    arrays |= prefixed("layout.", structure.layout.to_arrays())
-    if isinstance(structure, GreyMatter):
-        return arrays | {"template": grey_matter_template(PREVIEW)}
-    return arrays | {name: structure.notes[name] for name in ("regions", "measures")}
-
-
 def _settings(plan: Plan) -> dict[str, Any]:
     settings = nest(plan.params.where(lambda use: use.bundle))
     bundled = {model.name for model in plan.models}
@@ -97,7 +82,10 @@ def _card(
         "folds": int(summary["n_folds"].max()),
         "results": shown[["model", "metric", "mean", "ci_low", "ci_high"]].to_dict("records"),
         "verdicts": verdicts[verdicts["model"].isin(names)].to_dict("records"),
-        "inputs": [entry.meta["kind"] for entry in data.stored.values()],
+        "inputs": [
+            own.kind.title + ("" if name in PAPERS else f" ({name})")
+            for name, own in data.stored.items()
+        ],
         "calibrated_sites": [],
     }
 
@@ -114,32 +102,29 @@ def assemble_bundles(
     """Put each atlas's fitted models together with what it takes to read new scans."""
     steps = [*map(Harmonization, plan.modalities), *plan.models]
     bundles = {}
-    for partition in plan.partitions:
-        data = partition.data
-        fold = fits.fold(partition, steps, plan.params).open()
+    for data in plan.data.values():
+        fold = fits.fold(Partition(data, plan.splits[0]), steps, plan.params).open()
         sample = fold.training.sample
-        series = sample["functional"].notes if "functional" in sample.modalities else {}
         tested = predictions[data.atlas].groupby("model")
         separations = {
             model.name: separation(tested.get_group(model.name)) for model in plan.models
         }
+        sources, arrays = describe_sources(sample, plan.params.modalities)
         description = {
             "atlas": data.atlas,
             "models": [model.name for model in plan.models],
             "reads": {model.name: list(model.reads) for model in plan.models},
+            "take_gaps": [model.name for model in plan.models if model.takes_gaps],
             "private_models": [model.name for model in plan.models if not model.is_shareable],
             "modalities": plan.modalities,
-            "time_points": cohort.time_points,
+            "sources": sources,
             "parameters": _settings(plan),
-            "training": describe_training(fold.training) | {"separation": separations},
+            "training": describe_training(fold.training, plan.models) | {"separation": separations},
             "reading": describe_reading(cohort, data.atlas, plan.params.inputs),
-            "region_names": series.get("header", []),
-            "kept_regions": series.get("kept_regions", []),
             "site_offsets": {},
             "card": _card(plan, data, summaries[data.atlas], verdicts[data.atlas]),
         }
-        atlas = data.with_names(Atlas.from_arrays(atlases[data.atlas].arrays()))
-        arrays = _fitted_arrays(fold) | _for_reading(sample, atlas)
+        arrays |= _fitted_arrays(fold) | prefixed("atlas.", atlases[data.atlas].arrays())
         bundles[data.atlas] = Bundle(
             storage.Stored(description, arrays, Register.of(sample).arrays)
         )

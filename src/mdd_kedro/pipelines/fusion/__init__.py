@@ -25,7 +25,7 @@ def create_pipeline() -> Pipeline:
             Node(
                 nodes.collect_predictions,
                 ["plan", "fits"],
-                ["predictions", "all_predictions"],
+                ["predictions", "all_predictions", "ablated_predictions"],
                 name="collect_predictions",
             ),
             Node(

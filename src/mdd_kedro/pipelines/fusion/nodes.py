@@ -3,9 +3,9 @@
 import pandas as pd
 
 from mdd_kedro.engine.stage import Entries, Stage
-from mdd_kedro.pipelines.fitting import PROBABILITY, Fits, fit_stacks, fit_stage
+from mdd_kedro.pipelines.fitting import ABLATED, PROBABILITY, Fits, fit_stacks, fit_stage
 from mdd_kedro.pipelines.plan import Plan, Tables
-from mdd_kedro.validation.predictions import first_repeat, fold_predictions
+from mdd_kedro.validation.predictions import ablated_predictions, first_repeat, fold_predictions
 
 
 def train_networks(plan: Plan, cache: Stage, **shared: Entries) -> Entries:
@@ -38,16 +38,19 @@ def gather_fits(**stages: Entries) -> Fits:
     return Fits(stages)
 
 
-def collect_predictions(plan: Plan, fits: Fits) -> tuple[Tables, Tables]:
-    """Return the first repeat, which has each subject once per model, and all repeats."""
+def collect_predictions(plan: Plan, fits: Fits) -> tuple[Tables, Tables, Tables]:
+    """Return the first repeat, which has each subject once per model; all repeats; and the ablations."""
     every = {}
+    ablated = {}
     for atlas in plan.data:
-        tables = [
-            fold_predictions(
-                plan.subjects, one.split, model.name, fits.entry(one, model)[PROBABILITY]
-            )
-            for model in plan.models
-            for one in plan.partitions_of(atlas)
-        ]
+        tables = []
+        variants = []
+        for model in plan.models:
+            for one in plan.partitions_of(atlas, model):
+                entry = fits.entry(one, model)
+                tables.append(fold_predictions(plan.subjects, one.split, model, entry[PROBABILITY]))
+                variants += ablated_predictions(plan.subjects, one.split, model, entry[ABLATED])
         every[atlas] = pd.concat(tables, ignore_index=True)
-    return {atlas: first_repeat(table) for atlas, table in every.items()}, every
+        if variants:
+            ablated[atlas] = pd.concat(variants, ignore_index=True)
+    return {atlas: first_repeat(table) for atlas, table in every.items()}, every, ablated

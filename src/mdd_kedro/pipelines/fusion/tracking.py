@@ -10,6 +10,7 @@ from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.pipelines.fitting import Fits
 from mdd_kedro.pipelines.plan import Partition, Plan, Tables
 from mdd_kedro.validation.model import Model, all_settings, with_needs, with_stacked
+from mdd_kedro.validation.splits import Split
 
 _CURVES = ("train_loss", "validation_loss")
 _USAGE = ("seconds", "peak_memory_mb", "peak_gpu_memory_mb", "best_epoch")
@@ -19,6 +20,7 @@ def _settings(plan: Plan, atlas: str, model: Model) -> dict[str, Any]:
     settings = plan.params.affecting("splits", "harmonization") | {
         "atlas": atlas,
         "model": model.name,
+        "modalities": ",".join(model.reads),
     }
     for own in all_settings(with_stacked([model]), plan.params).values():
         settings |= own
@@ -30,14 +32,12 @@ def _logs(fits: Fits, partition: Partition, model: Model) -> dict[str, Any]:
     logs = dict(fits.entry(partition, model).meta)
     for step in with_needs(model.needs):
         if "train_loss" in (log := fits.entry(partition, step).meta):
-            logs |= {f"{step.family}_{name}": value for name, value in log.items()}
+            prefix = step.family if step.name == "structural" else f"{step.family}_{step.name}"
+            logs |= {f"{prefix}_{name}": value for name, value in log.items()}
     return logs
 
 
-def _child(
-    parent: Run, partition: Partition, logs: dict[str, Any], scores: dict[str, float]
-) -> Run:
-    split = partition.split
+def _child(parent: Run, split: Split, logs: dict[str, Any], scores: dict[str, float]) -> Run:
     name = f"{parent.name} fold {split.fold}"
     own = {
         "n_train": len(split.train),
@@ -68,8 +68,8 @@ def _child(
 
 
 def _parent(plan: Plan, fits: Fits, atlas: str, model: Model, predictions: pd.DataFrame) -> Run:
-    partitions = plan.partitions_of(atlas)
     scores = fold_metrics(predictions, plan.subjects).set_index("fold").drop(columns="model")
+    partitions = [one for one in plan.partitions_of(atlas, model) if one.split.fold in scores.index]
     summary = pd.concat([scores.mean(), scores.std().add_suffix("_sd")])
     fit_keys = [fits.entry(partition, model).key for partition in partitions]
     run = Run(
@@ -89,7 +89,8 @@ def _parent(plan: Plan, fits: Fits, atlas: str, model: Model, predictions: pd.Da
         run.artifacts["predictions.csv"] = predictions.to_csv(index=False)
     for partition, own in zip(partitions, scores.to_dict("records"), strict=True):
         metrics = {str(name): value for name, value in own.items()}
-        run.children.append(_child(run, partition, _logs(fits, partition, model), metrics))
+        split = partition.split.among(model.serves(plan.subjects))
+        run.children.append(_child(run, split, _logs(fits, partition, model), metrics))
     return run
 
 

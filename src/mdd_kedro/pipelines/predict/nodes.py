@@ -10,6 +10,7 @@ from mdd_kedro.data.cohort.records import Cohort
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.errors import StudyError
 from mdd_kedro.evaluation.design import examine_design
+from mdd_kedro.evaluation.populations import in_order, populations
 from mdd_kedro.evaluation.subgroups import subgroup_results
 from mdd_kedro.evaluation.verdicts import with_verdicts
 from mdd_kedro.parameters import ExplainParams, Parameters
@@ -27,7 +28,7 @@ def open_inputs(
         raise StudyError("This pipeline needs --params bundle=<folder>,cohort=<table or folder>.")
     params = Parameters.model_validate(parameters)
     bundle = Bundle.load(bundles[0], params.device, params.trust)
-    cohort = bundle.read_cohort(cohorts[0], params.inputs)
+    cohort = bundle.read_cohort(cohorts[0], params.inputs, params.modalities)
     apply_choices(cohort, params.exclude)
     return bundle, cohort
 
@@ -59,10 +60,15 @@ def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any,
     )
     seen = seen.groupby(unit_numbers(subjects)).transform("any")
     subjects = subjects[subjects["label"].notna() & ~seen].astype({"label": int})
-    if subjects["label"].nunique() < 2:
-        return None, None
     predictions = scored.predictions.merge(subjects[["subject_id", "site", "label"]])
-    results = with_verdicts(subgroup_results(predictions, subjects), examine_design(subjects))
+    predictions = predictions[predictions.groupby("model")["label"].transform("nunique") > 1]
+    if predictions.empty:
+        return None, None
+    parts = [
+        with_verdicts(subgroup_results(*one), examine_design(one.subjects))
+        for one in populations(predictions, subjects, bundle.description["reads"])
+    ]
+    results = in_order(parts, bundle.models)
     results = results.assign(
         overlap_checked=scored.overlap_checked, data="simulated" if simulated else "real"
     )

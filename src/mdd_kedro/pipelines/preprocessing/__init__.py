@@ -6,12 +6,12 @@ from mdd_kedro.pipelines.preprocessing import checkup, planning, reading
 
 
 def create_pipeline() -> Pipeline:
-    features = ["region_features", "region_series", "connectivity"]
+    to_read = ["cache", "candidates", "atlases", "parameters"]
     return Pipeline(
         [
             Node(
                 reading.simulate_cohort,
-                ["cache", "cohort_files", "params:simulation"],
+                ["cache", "cohort_files", "parameters"],
                 "simulated_cohort",
                 name="simulate_cohort",
             ),
@@ -23,43 +23,34 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 reading.load_atlases,
-                ["cache", "candidates", "params:atlas", "params:atlas_dir", "params:atlas_names"],
+                ["cache", "candidates", "parameters"],
                 "atlases",
                 name="load_atlases",
             ),
+            Node(reading.extract_structure, to_read, "region_features", name="extract_structure"),
+            Node(reading.extract_function, to_read, "connectivity", name="extract_function"),
+            Node(reading.extract_others, to_read, "other_modalities", name="extract_others"),
             Node(
-                reading.extract_structure,
-                ["cache", "candidates", "atlases", "parameters"],
-                "region_features",
-                name="extract_structure",
-            ),
-            Node(
-                reading.extract_series,
-                ["cache", "candidates", "atlases", "parameters"],
-                "region_series",
-                name="extract_series",
+                reading.gather_modalities,
+                ["region_features", "connectivity", "other_modalities"],
+                "modalities",
+                name="gather_modalities",
             ),
             Node(
                 checkup.compare_scans,
-                ["cache", "region_features", "connectivity"],
+                ["cache", "modalities"],
                 "scan_comparisons",
                 name="compare_scans",
             ),
             Node(
                 checkup.screen_cohort,
-                [
-                    "candidates",
-                    "region_features",
-                    "region_series",
-                    "scan_comparisons",
-                    "params:exclude",
-                ],
+                ["candidates", "scan_comparisons", "params:exclude"],
                 "findings",
                 name="screen_cohort",
             ),
             Node(
                 checkup.describe_run,
-                ["candidates", "findings", "region_features", "region_series", "parameters"],
+                ["candidates", "findings", "modalities", "parameters"],
                 "run_records",
                 name="describe_run",
             ),
@@ -83,7 +74,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 planning.plan_study,
-                ["candidates", "subjects", "splits", *features, "parameters"],
+                ["candidates", "subjects", "splits", "modalities", "parameters"],
                 "plan",
                 name="plan_study",
             ),

@@ -4,88 +4,74 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mdd_kedro import __version__
-from mdd_kedro.arrays import Rows
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.cohort import screening
 from mdd_kedro.data.cohort.people import count_diagnoses
-from mdd_kedro.data.cohort.records import Cohort, Finding, without_paths
-from mdd_kedro.engine.code_fingerprint import code_of
+from mdd_kedro.data.cohort.records import Cohort, without_paths
+from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
-from mdd_kedro.engine.store import Entry, Record, Task
+from mdd_kedro.engine.store import Record, Task
 from mdd_kedro.estimators.adapters.declared import adapt
 from mdd_kedro.estimators.registry import built_in, spelled
-from mdd_kedro.evaluation.checkup import check_cohort, choose_subjects
-from mdd_kedro.modalities.from_files import KINDS
-from mdd_kedro.modalities.matrices import Correlations
-from mdd_kedro.modalities.modality import Comparison
+from mdd_kedro.evaluation.checkup import Examined, check_cohort, choose_subjects
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import ExclusionParams
 from mdd_kedro.pipelines import evaluation, functional, fusion, structural
 from mdd_kedro.pipelines.plan import Tables
 from mdd_kedro.pipelines.preprocessing.planning import fit_harmonizers, split_cohort
-from mdd_kedro.validation.model import all_code
+from mdd_kedro.pipelines.stored_modalities import StoredModality
+from mdd_kedro.validation.model import Kinds, all_code
 
 log = logging.getLogger(__name__)
 
 
-def _compare_structure(_: Path, entry: Entry) -> Record:
-    return Record(meta={"comparison": KINDS[entry.meta["kind"]].compare(entry["sketch"])})
+def _compare(_: Path, stored: StoredModality) -> Record:
+    entry = stored.entry
+    comparison = stored.kind.compare(entry["sketch"])
+    return Record(meta={"examined": (entry.meta["findings"], comparison, entry.meta["filled"])})
 
 
-def _compare_connectivity(_: Path, entry: Entry) -> Record:
-    edges = Correlations(Rows.of(entry["edges"]))
-    return Record(meta={"comparison": edges.compare(edges.sketch(np.ones(len(edges), bool)))})
-
-
-def compare_scans(cache: Stage, structure: Entries, connectivity: Entries) -> Entries:
-    """Look for duplicates and outliers. The first atlas's connectivity speaks for the scan."""
-    stored = [(_compare_structure, entry) for entry in structure.values()]
-    stored += [(_compare_connectivity, entry) for entry in list(connectivity.values())[:1]]
-    tasks = {
-        job.__name__: Task(fingerprint(entry.key), job, (entry,), on_worker=False)
-        for job, entry in stored
-    }
+def compare_scans(cache: Stage, modalities: Entries) -> Entries:
+    """Look for duplicates and outliers in each modality."""
+    tasks = {}
+    for name, entry in modalities.items():
+        stored = StoredModality(entry, next(iter(entry.meta["atlases"])))
+        code = (name_of(stored.kind),)
+        tasks[name] = Task(entry.key, _compare, (stored,), on_worker=False, code=code)
     return cache.run(tasks)
 
 
-def _comparisons(stored: Entries) -> list[Comparison]:
-    return [Comparison(*entry.meta["comparison"]) for entry in stored.values()]
+def _examined(comparisons: Entries) -> dict[str, Examined]:
+    return {name: Examined.from_lists(*own.meta["examined"]) for name, own in comparisons.items()}
 
 
-def screen_cohort(
-    cohort: Cohort,
-    structure: Entries,
-    series: Entries,
-    comparisons: Entries,
-    rules: ExclusionParams,
-) -> pd.DataFrame:
+def screen_cohort(cohort: Cohort, comparisons: Entries, rules: ExclusionParams) -> pd.DataFrame:
     """Gather everything that is wrong with the cohort."""
-    read = (structure | series).values()
-    of_scans = [Finding(*fields) for entry in read for fields in entry.meta["findings"]]
-    return check_cohort(cohort, of_scans, _comparisons(comparisons), rules)
+    return check_cohort(cohort, _examined(comparisons), rules)
 
 
-def _code_version(params: Parameters, modalities: list[str]) -> str:
+def _code_version(params: Parameters, modalities: Kinds) -> str:
     """A fingerprint of the code from the splits to the report, with that of any declared model."""
     wanted = spelled(params.models or params.estimators, params.estimators)
     declared = [
-        adapt(name, own, modalities) for name, own in params.estimators.items() if name in wanted
+        adapt(name, own, list(modalities))
+        for name, own in params.estimators.items()
+        if name in wanted
     ]
     of_models = all_code([*built_in(modalities).values(), *declared])
+    of_kinds = map(name_of, modalities.values())
     later = (part.create_pipeline for part in (structural, functional, fusion, evaluation))
-    return code_of(split_cohort, fit_harmonizers, *later, *of_models)
+    return code_of(split_cohort, fit_harmonizers, *later, *of_models, *of_kinds)
 
 
 def describe_run(
     cohort: Cohort,
     findings: pd.DataFrame,
-    structure: Entries,
-    series: Entries,
+    modalities: Entries,
     parameters: dict[str, Any],
 ) -> dict[str, dict[str, Any]]:
     """Identify what each atlas's results come from: settings, data and code."""
@@ -93,11 +79,12 @@ def describe_run(
     settings = params.where(lambda use: use.stages)
     phenotypes = without_paths(cohort.subjects)
     atlases = list(catalogue.parse(params.atlas))
-    version = _code_version(params, [*structure, *series])
     source = (params.cohort, params.structural_tables, phenotypes)
     records = {}
     for atlas in atlases:
-        scans = [entry[f"{atlas}.digests"] for entry in (*structure.values(), *series.values())]
+        stored = {name: StoredModality(entry, atlas) for name, entry in modalities.items()}
+        version = _code_version(params, {name: own.kind for name, own in stored.items()})
+        scans = [own.digests for own in stored.values()]
         records[atlas] = {
             "format": 1,
             "fingerprint": fingerprint(
@@ -105,7 +92,7 @@ def describe_run(
             ),
             "settings": fingerprint(settings, source, version)[:8],
             "simulated": cohort.simulated,
-            "uses_atlas": bool(cohort.scan_columns),
+            "uses_atlas": any(own.uses_atlas for own in stored.values()),
             "version": __version__,
             "parameters": params.model_dump(),
         }
@@ -130,7 +117,7 @@ def select_subjects(
 ) -> pd.DataFrame:
     """Choose those whom the check-up leaves."""
     findings = next(iter(checkup.values()))
-    subjects = choose_subjects(cohort, findings, _comparisons(comparisons), rules)
+    subjects = choose_subjects(cohort, findings, _examined(comparisons), rules)
     patients, controls = count_diagnoses(subjects)
     sites = subjects["site"].nunique()
     log.info(

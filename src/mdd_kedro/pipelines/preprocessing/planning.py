@@ -12,6 +12,7 @@ from mdd_kedro.estimators.registry import choose_models
 from mdd_kedro.parameters import CvParams, Parameters
 from mdd_kedro.pipelines.fitting import fit_stage
 from mdd_kedro.pipelines.plan import AtlasData, Plan
+from mdd_kedro.pipelines.stored_modalities import StoredModality
 from mdd_kedro.validation import splits
 
 log = logging.getLogger(__name__)
@@ -26,21 +27,19 @@ def plan_study(
     cohort: Cohort,
     subjects: pd.DataFrame,
     split_table: pd.DataFrame,
-    structure: Entries,
-    series: Entries,
-    connectivity: Entries,
+    modalities: Entries,
     parameters: dict[str, Any],
 ) -> Plan:
     """Choose the models that the cohort allows, and tie them to its data and folds."""
     params = Parameters.model_validate(parameters)
-    data = {
-        atlas: AtlasData(atlas, subjects, structure | series, connectivity.get(atlas))
-        for atlas in catalogue.parse(params.atlas)
-    }
-    models = choose_models(params, next(iter(data.values())).open().modalities, len(data))
+    data = {}
+    for atlas in catalogue.parse(params.atlas):
+        stored = {name: StoredModality(entry, atlas) for name, entry in modalities.items()}
+        data[atlas] = AtlasData(atlas, subjects, stored)
+    folds = splits.from_table(split_table, subjects)
+    models = choose_models(params, next(iter(data.values())).open(), len(data), folds)
     if params.cv.scheme == "leave_site_out":
         log.info("Each test site is new to its fold's models, so its scans get no site correction.")
-    folds = splits.from_table(split_table, subjects)
     for gaps in (gaps for own in data.values() for gaps in own.gaps):
         gaps.require_agreement(subjects["row"].to_numpy()[split.test] for split in folds)
     return Plan(params, data, folds, models, cohort.kind, cohort.simulated)

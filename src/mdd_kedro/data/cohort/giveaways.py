@@ -1,0 +1,80 @@
+"""Refuses columns that give the diagnosis away without saying anything about it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from mdd_kedro.arrays import Array
+from mdd_kedro.errors import StudyError
+
+_SEPARATING_AUC = 0.99
+_FEW_VALUES = 20
+_AGREEMENT = 0.95
+_CHANCE = 1e-4  # that any honest column of a table is refused
+_FEWEST_RECORDED = 10
+_ALMOST_NONE = 0.05
+
+
+def _refusal(name: str, why: str) -> StudyError:
+    return StudyError(f"{name} is the diagnosis under another name: {why}. Drop it.")
+
+
+def _is_beyond_chance(auc: Array, patients: Array, controls: Array, columns: int) -> Array:
+    error = np.sqrt((patients + controls + 1) / (12 * patients * controls))
+    return np.asarray(np.abs(auc - 0.5) > -ndtri(_CHANCE / columns / 2) * error)
+
+
+def _require_overlap(values: Array, label: Array, names: Sequence[str]) -> None:
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    patients, controls = (np.isfinite(ranks[label == code]).sum(0).clip(1) for code in (1, 0))
+    auc = (np.nansum(ranks[label == 1], 0) / patients - (patients + 1) / 2) / controls
+    separates = np.abs(auc - 0.5) >= _SEPARATING_AUC - 0.5
+    separates &= np.isfinite(ranks).any(0) & _is_beyond_chance(auc, patients, controls, len(names))
+    for column in np.flatnonzero(separates).tolist():
+        raise _refusal(names[column], "its values in patients and in controls hardly overlap")
+
+
+def require_other_codes(codes: pd.Series, label: Array, name: str) -> None:
+    """Refuse a column of a few values, nearly each of which belongs to one diagnosis."""
+    numbers, levels = pd.factorize(codes)
+    counts = np.column_stack(
+        [np.bincount(numbers[(numbers >= 0) & (label == one)], None, len(levels)) for one in (0, 1)]
+    )
+    if not (counts.sum(0).all() and 1 < len(counts) <= min(_FEW_VALUES, counts.sum() / 8 + 2)):
+        return
+    is_pure = counts.min(1).sum() == 0 and counts.sum(0).min() >= 2 and len(counts) == 2
+    agreement = (counts / counts.sum(0)).max(1).sum() / 2
+    if is_pure or (agreement >= _AGREEMENT and counts.sum(0).min() >= _FEWEST_RECORDED):
+        raise _refusal(name, f"its values tell the diagnosis in {agreement:.0%} of the people")
+
+
+def _require_both_groups(values: Array, label: Array, names: Sequence[str]) -> None:
+    recorded = np.array([np.isfinite(values[label == code]).mean(0) for code in (0, 1)])
+    is_one_sided = recorded.min(0) < _ALMOST_NONE * recorded.max(0)
+    is_one_sided &= np.isfinite(values).sum(0) >= _FEWEST_RECORDED
+    for column in np.flatnonzero(is_one_sided).tolist():
+        group = "patients" if recorded[:, column].argmax() else "controls"
+        raise _refusal(names[column], f"hardly anyone but {group} has a value")
+
+
+def _require_no_row_numbers(values: Array, names: Sequence[str]) -> None:
+    """Cohorts are often sorted by diagnosis, so a column that counts the rows would give it away."""
+    for column in np.flatnonzero(np.ptp(values, axis=0) == len(values) - 1).tolist():
+        if (np.diff(np.sort(values[:, column])) == 1).all():
+            raise StudyError(f"{names[column]} only numbers the rows. Drop it.")
+
+
+def require_no_giveaway(values: Array, label: Array, names: Sequence[str]) -> None:
+    """``values`` is ``[people, columns]``, and NaN where there is none. ``label`` is NaN if unknown."""
+    _require_no_row_numbers(values, names)
+    values = values[~np.isnan(label)]
+    label = label[~np.isnan(label)]
+    if len(np.unique(label)) < 2:
+        return
+    _require_both_groups(values, label, names)
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0) > 0, axis=0)
+    for column in np.flatnonzero((distinct > 1) & (distinct <= _FEW_VALUES)).tolist():
+        require_other_codes(pd.Series(values[:, column]), label, names[column])
+    _require_overlap(values, label, names)

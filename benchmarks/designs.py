@@ -71,6 +71,10 @@ def _matched_pairs(rng):
     return people.assign(**matched, family=pair.astype(str))
 
 
+def _few_patients(rng, n=120):
+    return _even(rng, n).assign(label=(np.arange(n) % 5 == 0).astype(int))
+
+
 def _twice(rng):
     people = _even(rng, 60).loc[np.arange(120) // 2].reset_index(drop=True)
     return people.assign(brain=np.arange(120) // 2)
@@ -86,6 +90,16 @@ def _families(rng):
     return people.assign(family=people["subject_id"], subject_id=_even(rng)["subject_id"])
 
 
+def _with_gaps(people, rng, of_patients, of_controls):
+    """The given shares lack the functional scan, and half as many others the structural one."""
+    chance = np.where(people["label"], of_patients, of_controls)
+    draw = rng.random(len(people))
+    return people.assign(
+        missing_structural=(1 - draw < chance / 2).astype(float),
+        missing_functional=(draw < chance).astype(float),
+    )
+
+
 DESIGNS = {
     "even": _even,
     "one scanner each": _one_scanner_each,
@@ -97,8 +111,10 @@ DESIGNS = {
     "matched pairs": _matched_pairs,
     "two sessions": _two_sessions,
     "families": _families,
-    "few patients": lambda rng: _even(rng).assign(label=(np.arange(120) % 5 == 0).astype(int)),
+    "few patients": _few_patients,
     "thirty people": lambda rng: _even(rng, 30),
+    "patients miss scans": lambda rng: _with_gaps(_even(rng), rng, 0.5, 0.1),
+    "few patients, who miss scans": lambda rng: _with_gaps(_few_patients(rng, 200), rng, 0.4, 0.05),
 }
 
 

@@ -1,11 +1,13 @@
 """Time, memory and disk of ``kedro run`` on a simulated cohort of any size.
 
     python -m benchmarks.scale 1563 atlas=dose atlas=aal,atlas_dir=/my/atlases
+    python -m benchmarks.scale 1563 atlas=dose --modalities dti=matrix alff=map scores=table
 
 Each further argument is one run's parameters, on top of two folds and one epoch per network.
 Memory is the peak of all the run's processes together, with shared pages counted once (Linux).
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -64,12 +66,21 @@ def stages(data_dir):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("subjects", type=int)
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--modalities", nargs="*", default=[], help="further ones, as name=kind")
+    options = parser.parse_args()
+    kinds = dict(one.split("=") for one in options.modalities)
+    declared = "".join(f",modalities.{name}.kind={kind}" for name, kind in kinds.items())
     with tempfile.TemporaryDirectory() as cohort:
-        simulate(Path(cohort), SimulationParams(subjects=int(sys.argv[1]), sites=16))
-        for own in sys.argv[2:]:
-            print(f"\nSIMULATED, {sys.argv[1]} subjects, {own}")
+        simulate(Path(cohort), SimulationParams(subjects=options.subjects, sites=16), kinds)
+        for own in options.runs:
+            print(f"\nSIMULATED, {options.subjects} subjects, {own}{declared}")
             with tempfile.TemporaryDirectory() as data_dir:
-                params = f"cohort={cohort},data_dir={data_dir},{_SHORT},{own}"
+                params = f"cohort={cohort},data_dir={data_dir},{_SHORT},{own}{declared}"
                 for pipeline in _STUDY:
                     run(pipeline, params)
                 print(stages(Path(data_dir)).round(1).to_string(), flush=True)

@@ -42,8 +42,7 @@ def classifier_state(w, ours, _textbook):
         state[f"gats.{i}.lin.weight"] = w[f"encoders.{i}.project.weight"]
         state[f"gats.{i}.att_dst"] = w[f"encoders.{i}.a_target"][None]
         state[f"gats.{i}.att_src"] = w[f"encoders.{i}.a_source"][None]
-    for side in ("function", "structure") if ours.cross else ():
-        state |= _attention(w, f"cross.to_{side}", f"to_{side}") | _renamed(
-            w, f"cross.norm_{side}", f"norm_{side}"
-        )
+    for i, side in enumerate(("structure", "function") if ours.cross else ()):
+        state |= _attention(w, f"cross.attention.{i}", f"to_{side}")
+        state |= _renamed(w, f"cross.norms.{i}", f"norm_{side}")
     return state

@@ -94,7 +94,8 @@ def test_correlation_matrices_give_what_their_series_give():
 
 
 def test_one_triangle_or_any_diagonal_will_do():
-    z = np.arctanh(CORRELATIONS * (1 - np.eye(12)))
+    strong = [np.corrcoef((one + 2 * one[:, :1] * (np.arange(12) < 4)).T) for one in SERIES]
+    z = np.arctanh(strong * (1 - np.eye(12)))
     for other in (np.triu(z), np.tril(z), z + np.diag(np.full(12, np.inf))):
         assert_same(run(other), run(z))
 
@@ -107,14 +108,14 @@ def test_thresholded_correlations_stay_out_of_the_tangent_space():
 @pytest.mark.parametrize(
     ("values", "reason"),
     [
-        (spoiled(TABLE, (7, 3)), "no number in x for column 4"),
-        (spoiled(TABLE, (7, 3), 1e300), "no number in x for column 4"),
+        (spoiled(TABLE, 7), "no value in the table"),
+        (spoiled(TABLE, 7, 1e300), "no value in the table"),
         (spoiled(TABLE, 7, TABLE[1]), "duplicate of 0001"),
         (
             spoiled(spoiled(CORRELATIONS, (7, 2)), (7, slice(None), 2)),
-            "no number in x for region 3$",
+            r"1 dead regions \(numbers 3\)",
         ),
-        (spoiled(CORRELATIONS - np.eye(12), 7, 0), "no number in x for region 1"),
+        (spoiled(CORRELATIONS - np.eye(12), 7, 0), "no connection at all"),
         (spoiled(SERIES, (7, slice(None), 2), 0), "dead regions"),
         ([one[:20] if i == 7 else one for i, one in enumerate(SERIES)], "20 time points"),
     ],
@@ -125,10 +126,10 @@ def test_a_flawed_person_is_excluded_with_the_reason(values, reason, caplog):
     assert re.search(reason, result.exclusions["reason"].item())
 
 
-def test_a_column_that_most_people_lack_is_dropped_for_everyone():
-    result = run(spoiled(TABLE, (slice(5, None), 0)))
-    assert "region dropped" in set(result.checkup["check"])
-    assert_same(result, run(TABLE[:, 1:]))
+def test_a_column_that_hardly_anyone_has_counts_for_nothing():
+    few = spoiled(TABLE, (slice(4, None), 0))
+    assert run(few).exclusions.empty
+    assert_same(run(few), run(TABLE[:, 1:]), 1e-4)
 
 
 def test_a_few_features_do_not_pass_for_duplicates():
@@ -150,7 +151,10 @@ def test_repeated_scans_share_a_fold():
         ({"values": TABLE[:50]}, "x has 50 rows, and people has 60"),
         ({"values": "edges.npy"}, "not a str"),
         ({"values": TABLE.reshape(60, 2, 3, 6)}, r"x has shape \(60, 2, 3, 6\)"),
-        ({"values": pd.DataFrame(TABLE).assign(scanner="GE")}, "not numbers: scanner"),
+        (
+            {"values": pd.DataFrame(TABLE).assign(scanner="GE")},
+            "scanner is empty, or the same text",
+        ),
         ({"values": pd.DataFrame(TABLE).sample(frac=1, random_state=0)}, "in another order"),
         (
             {"values": pd.DataFrame(TABLE).assign(dx=PEOPLE["diagnosis"] == "patient")},
@@ -166,7 +170,7 @@ def test_repeated_scans_share_a_fold():
         ),
         ({"values": TABLE.reshape(60, 12, 3), "name": "structural"}, "shape of time series"),
         ({"values": TABLE.reshape(60, 6, 6)}, "not symmetric"),
-        ({"values": np.full((60, 4), np.nan)}, "60 of 60 subjects are flawed"),
+        ({"values": np.full((60, 4), np.nan)}, "x holds no number"),
         ({"people": PEOPLE.drop(columns="age")}, r"no column for age.*inputs={'columns': {'age'"),
         ({"people": PEOPLE.assign(diagnosis=np.arange(60) % 2)}, "inputs={'patient': <code>"),
         ({"people": PEOPLE.assign(diagnosis="patient")}, "60 patients and 0 controls"),

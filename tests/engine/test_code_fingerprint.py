@@ -8,6 +8,7 @@ import pytest
 from mdd_kedro.engine import code_fingerprint
 from mdd_kedro.estimators.linear import Ridge
 from mdd_kedro.estimators.shared_steps import Embedding
+from mdd_kedro.modalities.timeseries import TimeSeries
 from mdd_kedro.pipelines import fitting
 from mdd_kedro.pipelines.evaluation import reporting
 from tests.helpers import ROOT
@@ -15,6 +16,7 @@ from tests.helpers import ROOT
 JOBS = {
     "vit": (fitting._fit, Embedding),
     "baseline": (fitting._fit, Ridge),
+    "series": (TimeSeries,),  # in the key of the data that any step reads
     "report": (reporting._render,),
 }
 
@@ -48,7 +50,7 @@ def package(tmp_path, monkeypatch):
         ("nn/vit.py", "0.02 * torch", "0.5 * torch", {"vit", "report"}),
         ("estimators/training/ridge.py", "logspace(-2,", "logspace(-3,", {"baseline"}),
         ("estimators/ensemble.py", "rank = 20", "rank = 22", set()),
-        ("modalities/features/dynamics.py", "_WINDOW = 5", "_WINDOW = 7", set(JOBS)),
+        ("modalities/features/dynamics.py", "_WINDOW = 5", "_WINDOW = 7", {"series"}),
         ("report/templates/base.html", "<main>", "<main><hr>", {"report"}),
     ],
 )

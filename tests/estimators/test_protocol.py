@@ -142,7 +142,7 @@ def test_no_code_outside_a_models_file_names_it():
         "functional",
         "covariates",
     }
-    own_files = {"graph_networks.py", "ensemble.py", "atlas_ensemble.py"}
+    own_files = {"graph_networks.py", "ensemble.py", "atlas_ensemble.py", "migrations.py"}
     package = ROOT / "src/mdd_kedro"
     for file in package.rglob("*.py"):
         texts = {

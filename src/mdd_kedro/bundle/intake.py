@@ -1,5 +1,6 @@
 """Reads new people's data exactly as the bundle's training data were read."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
@@ -14,7 +15,14 @@ from mdd_kedro.bundle.region_order import UsualConnectivity
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort import screening
 from mdd_kedro.data.cohort.availability import missing_column
-from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding, findings_for, of_modality
+from mdd_kedro.data.cohort.records import (
+    KEPT_WITHOUT,
+    MISSING,
+    Cohort,
+    Finding,
+    findings_for,
+    of_modality,
+)
 from mdd_kedro.engine.user_code import is_trusted
 from mdd_kedro.errors import StudyError, require_known
 from mdd_kedro.modalities.correlations import Correlations
@@ -23,6 +31,8 @@ from mdd_kedro.modalities.reading import FileModality, Source, split_notes
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import ModalityParams
+
+log = logging.getLogger(__name__)
 
 _ORDER = "wrong region order"
 _FEWEST_TO_BE_SURE = 5
@@ -163,4 +173,10 @@ class Intake:
             if finding.subject_id in scored
             and (finding.action == KEPT_WITHOUT or finding.check in _DOUBTS)
         ]
+        if flawed := {
+            f.subject_id for f in doubts if f.action == KEPT_WITHOUT and f.check != MISSING
+        }:
+            log.warning(
+                "%d people are scored without a flawed modality; the flags say why.", len(flawed)
+            )
         return Read(sample, screening.exclusions(screening.to_table(findings)), doubts)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _LARGEST_STRETCH = 2
 _ROUNDS = 4
+_FEWEST_VALUES = 5  # a feature with fewer has no scale to speak of, and is taken for a constant
 
 
 def _with_limited_stretch(harmonizer: Harmonizer) -> Harmonizer:
@@ -37,6 +38,7 @@ def fit_patchy(rows: Rows, covariates: Covariates, params: HarmonizationParams) 
     is_gap = np.isnan(values)
     if not is_gap.any():
         return _with_limited_stretch(Harmonizer.fit(values, covariates, params))
+    values[:, (~is_gap).sum(0) < _FEWEST_VALUES] = 0
     filled = _with_site_means(values, covariates.site)
     for _ in range(_ROUNDS):
         effect = Harmonizer.fit(filled, covariates, params).confounds.effect(covariates.age_sex)

@@ -151,8 +151,10 @@ def take(name: str, given: Any, rows: Array, cohort: Cohort, rules: ExclusionPar
         return _time_series(name, own, cohort, rules)
     if len(shapes) > 1:
         raise StudyError(f"The rows of {name} differ in shape: {a_few(sorted(shapes))}.")
-    if not shapes or len(shape := shapes.pop()) > 2:
-        raise StudyError(f"{name} has no numbers, or too many dimensions. Give {_SHAPES}.")
+    if not shapes:
+        raise StudyError(f"{name} holds no number. Give {_SHAPES}.")
+    if len(shape := shapes.pop()) > 2:
+        raise StudyError(f"{name} has shape {(len(given), *shape)}. Give {_SHAPES}.")
     if len(shape) == 2:
         return _matrices(name, own, cohort, rules)
     values = _numbers(name, [np.full(shape, np.nan) if one is None else one for one in own])

@@ -40,6 +40,21 @@ def toy_series(
     return series.astype(np.float32)
 
 
+def toy_counts(effect: Array, rng: np.random.Generator, regions: int = 20) -> Array:
+    """Each person's streamlines, mostly none. By the effect, the first four regions lose some."""
+    distance = np.abs(np.subtract.outer(np.arange(regions), np.arange(regions)))
+    loss = 0.4 * np.multiply.outer(effect, np.arange(regions) < 4)[:, None]
+    log_mean = (
+        9
+        - 2.2 * distance
+        - loss
+        - loss.mT
+        + 0.4 * rng.standard_normal((len(effect), regions, regions))
+    )
+    counts = np.triu(rng.poisson(np.exp(log_mean)), 1)
+    return np.asarray(counts + counts.mT, np.float32)
+
+
 def toy_measures(values: Array) -> Measures:
     """``[people, features]`` as three measures of each region."""
     names = [f"r{i:02d}" for i in range(values.shape[1] // len(MEASURES))]

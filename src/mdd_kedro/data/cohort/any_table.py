@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.data.cohort.columns import is_phenotype
+from mdd_kedro.data.cohort.columns import header_test, is_phenotype
 from mdd_kedro.data.cohort.giveaways import require_no_giveaway, require_other_codes
 from mdd_kedro.data.cohort.measure_files import (
+    has_several_columns,
     line_up,
     read_sources,
     require_no_thousands,
@@ -19,6 +20,7 @@ from mdd_kedro.data.cohort.measure_files import (
 from mdd_kedro.data.cohort.records import MISSING, Cohort, Finding, findings_for, note
 from mdd_kedro.data.cohort.tables import is_missing, plain, to_numbers
 from mdd_kedro.errors import StudyError, a_few
+from mdd_kedro.parameters.reading import ColumnParams
 
 Levels = Mapping[str, Sequence[str]]
 """Each column's categories. A column of numbers has none."""
@@ -48,9 +50,13 @@ def _join(
         columns[same] = columns[same].where(columns[same] != "", cells)
 
 
+def _is_header(row: list[str]) -> bool:
+    return has_several_columns(row) or header_test(ColumnParams())(row)
+
+
 def read_table(path: str, ids: "pd.Series[str]") -> tuple[pd.DataFrame, list[Finding]]:
     """The columns of a file, or of a folder's files, as text and with one row per subject."""
-    sources, findings = read_sources([path])
+    sources, findings = read_sources([path], _is_header)
     columns: dict[str, pd.Series[str]] = {}
     for source in sources:
         lined_up = line_up(source, ids)

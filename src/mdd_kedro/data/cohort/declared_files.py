@@ -18,6 +18,22 @@ def _one_for_all(path: str, cohort: Cohort) -> str:
     return str(Path(path).absolute())
 
 
+def _by_subject(
+    source: tuple[str | None, str | None], atlas: str, cohort: Cohort
+) -> dict[str, str]:
+    ids = cohort.table.index.to_series()
+    paths = paths_of(cohort.table, ids, source, atlas, cohort.folder)
+    return dict(zip(ids, paths, strict=True)) if paths else {}
+
+
+def _is_only_the_trainings(pattern: str, column: str | None, atlas: str, cohort: Cohort) -> bool:
+    """A bundle's pattern may use a column that new people lack, or find nothing where they name files."""
+    if fields_of(pattern) - {"subject_id", "atlas", *cohort.table.columns}:
+        return True
+    paths = _by_subject((pattern, None), atlas, cohort).values()
+    return column is not None and not any(map(os.path.exists, paths))
+
+
 def _files(name: str, atlas: str, cohort: Cohort, request: Request) -> dict[str, str]:
     """By subject. A table of the cohort's own columns has none."""
     declared = request.modalities[name]
@@ -36,9 +52,9 @@ def _files(name: str, atlas: str, cohort: Cohort, request: Request) -> dict[str,
         return files
     pattern = declared.path and _one_for_all(declared.path, cohort)
     column = None if declared.columns else find_column(cohort.table, name, request.path)
-    ids = cohort.table.index.to_series()
-    paths = paths_of(cohort.table, ids, (pattern, column), atlas, cohort.folder)
-    return dict(zip(ids, paths, strict=True)) if paths else {}
+    if pattern and not request.labelled and _is_only_the_trainings(pattern, column, atlas, cohort):
+        pattern = None
+    return _by_subject((pattern, column), atlas, cohort)
 
 
 def add_declared_files(cohort: Cohort, request: Request) -> None:

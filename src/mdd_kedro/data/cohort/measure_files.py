@@ -11,12 +11,11 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort import measure_names
-from mdd_kedro.data.cohort.columns import header_test, is_phenotype
+from mdd_kedro.data.cohort.columns import is_phenotype
 from mdd_kedro.data.cohort.records import Finding, findings_for, note
 from mdd_kedro.data.cohort.relatives import SESSION
-from mdd_kedro.data.cohort.tables import NoHeader, read_tables, to_numbers
+from mdd_kedro.data.cohort.tables import IsHeader, NoHeader, read_tables, to_numbers
 from mdd_kedro.errors import StudyError, a_few
-from mdd_kedro.parameters.reading import ColumnParams
 
 _SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx")
 _PARCELLATION = re.compile(r"^[lr]h\.(\S+)\.\w+$", re.IGNORECASE)
@@ -55,23 +54,25 @@ class Column:
     instead: str | None  # what it is, if it is no region
 
 
-def _read(path: Path, is_named: bool, findings: list[Finding]) -> list[Source]:
-    def is_header(row: list[str]) -> bool:
-        return sum(map(bool, row)) > 2 or header_test(ColumnParams())(row)
+def has_several_columns(row: list[str]) -> bool:
+    """The header of a table of regions."""
+    return sum(map(bool, row)) > 2
 
-    tables, notes = read_tables(path, is_header, "a subject ID and regions")
+
+def _read(path: Path, is_named: bool, is_header: IsHeader, findings: list[Finding]) -> list[Source]:
+    tables, notes = read_tables(path, is_header, "a subject ID and its measures")
     findings += notes
     return [Source(path, title, table, is_named) for title, table in tables.items()]
 
 
-def _in_folder(folder: Path, findings: list[Finding]) -> list[Source]:
+def _in_folder(folder: Path, is_header: IsHeader, findings: list[Finding]) -> list[Source]:
     """Of several cortical parcellations take one, since they cover the same cortex."""
     sources = []
     for path in sorted(folder.glob("[!.~]*")):
         try:
             if path.suffix.lower() not in _SUFFIXES or not path.is_file():
                 raise NoHeader
-            sources += _read(path, False, findings)
+            sources += _read(path, False, is_header, findings)
         except NoHeader:
             findings.append(note("unused files", f"{path.name} is no table of regions", path))
     if not sources:
@@ -206,17 +207,20 @@ def unused_columns(columns: list[Column]) -> list[Finding]:
     ]
 
 
-def read_sources(paths: list[str]) -> tuple[list[Source], list[Finding]]:
+def read_sources(paths: list[str], is_header: IsHeader) -> tuple[list[Source], list[Finding]]:
     """The tables in files and folders."""
     findings: list[Finding] = []
     sources = []
     for path in map(Path, paths):
-        sources += _in_folder(path, findings) if path.is_dir() else _read(path, True, findings)
+        if path.is_dir():
+            sources += _in_folder(path, is_header, findings)
+        else:
+            sources += _read(path, True, is_header, findings)
     return sources, findings
 
 
 def read_columns(paths: list[str], ids: "pd.Series[str]") -> tuple[list[Column], list[Finding]]:
-    sources, findings = read_sources(paths)
+    sources, findings = read_sources(paths, has_several_columns)
     has_measures = any(source.measure or _has_measures(source) for source in sources)
     columns = [one for source in sources for one in _columns(source, ids, has_measures, findings)]
     return columns, findings

@@ -125,9 +125,8 @@ def assemble_bundles(
             "card": _card(plan, data, summaries[data.atlas], verdicts[data.atlas]),
         }
         arrays |= _fitted_arrays(fold) | prefixed("atlas.", atlases[data.atlas].arrays())
-        bundles[data.atlas] = Bundle(
-            storage.Stored(description, arrays, Register.of(sample).arrays)
-        )
+        stored = storage.Stored(description, arrays, Register.of(sample).arrays)
+        bundles[data.atlas] = Bundle(stored, trust=[own["kind"] for own in sources.values()])
     return bundles
 
 

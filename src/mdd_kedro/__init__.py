@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # These libraries report usage unless told not to, and this process holds patient data.
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"

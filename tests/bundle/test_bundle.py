@@ -146,9 +146,11 @@ def test_flags_and_exclusions(bundle, new, tmp_path):
         ["90000", "unseen site"],
         ["90001", "age out of range"],
         ["90002", "trained on"],
+        ["90003", "lacks a modality"],
         ["90004", "unlike the training scans"],
     ]
-    assert list(result.exclusions["subject_id"]) == ["90003"]
+    assert result.exclusions.empty
+    assert list(bundle.predict(new, models="functional").exclusions["subject_id"]) == ["90003"]
 
 
 def test_calibration_removes_a_new_sites_shift_without_labels(trained, bundle, new, tmp_path):
@@ -182,9 +184,9 @@ def test_wrong_inputs_get_clear_errors(trained, bundle, new, tmp_path):
         "predict", atlas="aal"
     )
     with pytest.raises(
-        StudyError, match=r"needs structural data.*models=\[functional,linear_functional\]"
+        StudyError, match=r"needs structural data.*models=\[functional,ensemble,linear_functional\]"
     ):
-        bundle.predict(new)
+        bundle.predict(new, models="concat")
     assert len(bundle.predict(new, models=["functional"]).probabilities) == 24
     with pytest.raises(StudyError, match="knows sex as"):
         bundle.predict(new.assign(sex="1"), "measures.csv")
@@ -203,7 +205,7 @@ def test_wrong_inputs_get_clear_errors(trained, bundle, new, tmp_path):
             lambda content: content.replace(b'"neighbours": 10', b'"neighbours": 11'),
             "damaged",
         ),
-        ("bundle.json", lambda content: json.dumps({"format": 5}).encode(), "has format 5"),
+        ("bundle.json", lambda content: json.dumps({"format": 99}).encode(), "has format 99"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused(trained, tmp_path, name, change, message):
@@ -236,11 +238,23 @@ def test_a_bundle_of_every_format_still_scores_as_it_did(version, monkeypatch, t
     folder = FIXTURES / f"format_{version}"
     assert json.loads((folder / "bundle/bundle.json").read_text())["format"] == version
     expected = pd.read_csv(folder / "expected.csv", dtype={"subject_id": str})
+    cohort = folder / "cohort.csv" if version >= 5 else "cohort.csv"
     Bundle.load(folder / "bundle").save(tmp_path / "saved again")
     for bundle in (Bundle.load(folder / "bundle"), Bundle.load(tmp_path / "saved again")):
-        result = bundle.predict("cohort.csv", "measures.csv")
+        result = bundle.predict(cohort, "measures.csv")
         pd.testing.assert_frame_equal(result.probabilities, expected, atol=1e-4)
-        assert len(bundle.explain(result, "0003", "ensemble")) == 16
+        parts = bundle.explain(result, "0003", "ensemble")
+        assert parts["modality"].isin(["structural", "functional"]).sum() == 16
+
+
+@pytest.mark.parametrize("version", range(1, 5))
+def test_an_earlier_formats_ensemble_scores_from_one_modality_too(version, monkeypatch):
+    monkeypatch.chdir(FIXTURES / "format_1")
+    result = Bundle.load(FIXTURES / f"format_{version}/bundle").predict(
+        "cohort.csv", models="ensemble"
+    )
+    probability = result.probabilities["probability"]
+    assert probability[3:].mean() > probability[:3].mean()  # the last three are patients
 
 
 def test_an_old_bundles_hashes_still_work_and_move_beside_it_when_it_is_saved(tmp_path):

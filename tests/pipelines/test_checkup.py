@@ -32,7 +32,11 @@ def test_every_flaw_is_reported_at_once_and_raw_data_is_untouched(tmp_path):
     paths[16].write_bytes(paths[16].read_bytes()[:500])
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
-    assert "ViT" not in study.run("preprocessing")
+    study.run("preprocessing")
+    kept = study.table("checkup").query("action == 'kept without'")["subject_id"]
+    assert sorted(set(kept)) == [f"00{i}" for i in range(11, 17)]
+    assert not set(kept) & set(study.table("exclusions")["subject_id"])
+    assert "ViT" not in study.run("preprocessing", exclude__incomplete=True)
     reasons = study.table("exclusions").set_index("subject_id")["reason"]
     expected = dict.fromkeys(["0000", "0001", "0002"], "site tiny has 3") | {
         "0007": "duplicate of 0021 .* opposite diagnosis",
@@ -88,7 +92,7 @@ def test_the_flaws_in_abide_as_downloaded_are_named(real_data, study):
     assert "118 dead regions" in reasons["Caltech_0051478"]
 
 
-def test_a_file_with_its_regions_in_another_order_is_excluded(tmp_path):
+def test_a_file_with_its_regions_in_another_order_is_not_used(tmp_path):
     study = Study(
         tmp_path / "data", **write_cohort(tmp_path), inputs__timeseries="series/{subject_id}.tsv"
     )
@@ -98,6 +102,6 @@ def test_a_file_with_its_regions_in_another_order_is_excluded(tmp_path):
             path.with_suffix(".tsv"), sep="\t", index=False
         )
     study.run("preprocessing")
-    assert study.table("checkup").query("action == 'flawed'")[
+    assert study.table("checkup").query("action == 'kept without'")[
         ["subject_id", "check"]
     ].to_numpy().tolist() == [["0003", "wrong region order"]]

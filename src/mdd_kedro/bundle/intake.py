@@ -64,6 +64,22 @@ def describe_sources(
     return sources, arrays
 
 
+def _require_some_sound(sample: Sample, name: str, findings: list[Finding]) -> None:
+    """If all of several files are flawed, a setting is wrong. Scoring from the rest would hide that."""
+    flaws = [
+        f for f in findings if f.modality == name and f.action != "noted" and f.check != MISSING
+    ]
+    if (
+        len({flaw.subject_id for flaw in flaws}) >= _FEWEST_TO_BE_SURE
+        and not sample.has(name).any()
+    ):
+        first = flaws[0]
+        raise StudyError(
+            f"No one's {name} data can be used by this bundle. For example, "
+            f"{first.file or first.subject_id}: {first.reason}. To score without it, leave it out."
+        )
+
+
 class Read(NamedTuple):
     sample: Sample  # those who can be scored
     exclusions: pd.DataFrame
@@ -166,6 +182,8 @@ class Intake:
             findings += self._order_findings(sound, name)
         findings = screening.keep_with_what_is_left(findings, needs)
         sample = self._usable(everyone, findings)
+        for name in names:
+            _require_some_sound(sample, name, findings)
         scored = set(sample.ids.tolist())
         doubts = [
             finding

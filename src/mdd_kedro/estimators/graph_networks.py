@@ -192,7 +192,7 @@ def models(modalities: Kinds) -> list[Model]:
     return networks + [
         GraphNetwork(
             name=f"gat_{name}",
-            title=f"GAT, {name}",
+            title=f"GAT on {name}",
             rank=14,
             inputs=(step,),
             optimiser_name="single_modality",

@@ -85,7 +85,7 @@ class Embedding(Step["FittedVit"]):
     def __init__(self, modality: str) -> None:
         self.name = modality
         self.reads = (modality,)
-        self.title = "ViT" if modality == "structural" else f"ViT, {modality}"
+        self.title = "ViT" if modality == "structural" else f"ViT on {modality}"
         self.harmonization = Harmonization(modality)
         self.needs = (self.harmonization,)
 

@@ -51,16 +51,39 @@ def _most_likely_kernel(nodes: Array, loadings: Array, moment: Array, covariates
     n = len(covariates)
     span = _age_range(covariates)
 
-    def cost(log_kernel: Array) -> float:
-        kernel = np.exp(log_kernel)
-        noise = kernel[3]
-        inner = loadings @ _covariance(nodes, nodes, kernel) @ loadings.T
-        inner += noise * np.eye(len(inner))
-        fit = np.trace(np.linalg.solve(inner, moment)) + (n - np.trace(moment)) / noise
-        return float(fit + np.linalg.slogdet(inner)[1] + (n - len(inner)) * np.log(noise))
+    in_age, in_sex = (np.subtract.outer(own, own) ** 2 for own in nodes.T)
+    unexplained = n - np.trace(moment)  # the variance outside that basis
+    freedom = n - len(moment)
 
+    def cost(log_kernel: Array) -> tuple[float, Array]:
+        """Twice the negative log likelihood, and its gradient."""
+        kernel = np.exp(log_kernel)
+        _, age_scale, sex_scale, noise = kernel
+        covariance = _covariance(nodes, nodes, kernel)
+        inner = loadings @ covariance @ loadings.T + noise * np.eye(len(moment))
+        inverse = np.linalg.inv(inner)
+        fit = (inverse * moment).sum() + unexplained / noise - n
+        by_inner = inverse - inverse @ moment @ inverse
+        by_node = loadings.T @ by_inner @ loadings * covariance
+        gradient = [
+            by_node.sum(),
+            (by_node * in_age).sum() / age_scale**2,
+            (by_node * in_sex).sum() / sex_scale**2,
+            noise * np.trace(by_inner) - unexplained / noise + freedom,
+        ]
+        return float(fit + np.linalg.slogdet(inner)[1] + freedom * np.log(noise)), np.array(
+            gradient
+        )
+
+    # Where age and sex explain little, the likelihood is nearly flat. A search that stopped early
+    # there would end wherever rounding had taken it, so it starts close by and goes to the very end.
     bounds = [(1e-5, 1e2), (_SHORTEST_AGE_SCALE * span, 10 * span), (0.1, 100), (1e-3, 2)]
-    best = minimize(cost, np.log([0.1, span / 2, 2, 0.9]), method="L-BFGS-B", bounds=np.log(bounds))
+    starts = np.log([(share, span / 4, 2, 1 - share / 2) for share in (1e-3, 1e-2, 0.1, 1)])
+    start = min(starts, key=lambda one: cost(one)[0])
+    options = {"ftol": 1e-14, "gtol": 1e-7}
+    best = minimize(
+        cost, start, jac=True, method="L-BFGS-B", bounds=np.log(bounds), options=options
+    )
     return np.asarray(np.exp(best.x))
 
 

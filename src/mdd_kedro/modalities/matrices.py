@@ -46,6 +46,7 @@ class Matrices(GraphModality, FileModality):
 
     title = "connectivity"
     kind = "matrix"
+    scale_label: ClassVar = "Mean over people"
     affected_by: ClassVar = ("series",)
     reads_cohort_table = True  # whose rows may say whose matrix is whose
     representations: ClassVar = {"edges": Representation(shared_scale=True), "rows": MatrixRows()}
@@ -133,7 +134,7 @@ class Matrices(GraphModality, FileModality):
         image = axes.imshow(
             mean, "RdBu_r", vmin=-limit, vmax=limit, extent=(*ends, ends[1], ends[0])
         )
-        figure.colorbar(image, axes.inset_axes((1.04, 0, 0.04, 1)), label="Mean over people")
+        figure.colorbar(image, axes.inset_axes((1.04, 0, 0.04, 1)), label=self.scale_label)
         axes.set(xlabel="Region", ylabel="Region")
         return (
             "The cohort's mean connectivity before harmonisation, with regions in the order read."

@@ -54,6 +54,7 @@ class LogCountRows(MatrixRows, LogCounts):
 class Streamlines(Matrices):
     title = "tractography"
     kind = "streamlines"
+    scale_label: ClassVar = "Mean of log(1 + weight)"
     representations: ClassVar = {"log_counts": LogCounts(), "rows": LogCountRows()}
 
     @classmethod

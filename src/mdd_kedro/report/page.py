@@ -63,7 +63,7 @@ def _pictures(results: Results) -> tuple[dict[str, Figure], dict[str, str]]:
         if caption := modality.draw(figure, results.atlas):
             file = (name in PAPERS and modality.figure_name) or f"data_{name}"
             figures[file] = figure
-            captions[file] = f"{name}, {modality.title}. {caption}"
+            captions[file] = f"Modality {name} ({modality.title}). {caption}"
     return figures, captions
 
 

@@ -119,6 +119,8 @@ def test_rest_meta_mdds_maps_are_found_by_name(copy):
     assert values["reho"].min() < 0 <= values["mReHo"].min()
     np.testing.assert_allclose(10 * values["falff"], values["mReHo"], atol=1e-4)
     assert np.ptp(values["ALFF"].mean(1)) < 0.5  # raw ALFF is freed of the scanner's gain
+    notes = read_taken(copy, ATLAS, modalities={"reho": {"kind": "map"}})[0].findings
+    assert any("ALFF and fALFF are read only if declared" in one.reason for one in notes)
     with pytest.raises(StudyError, match="no folder VMHC_FunImg"):
         read_taken(copy, ATLAS, modalities={"vmhc": {"kind": "map"}})
 

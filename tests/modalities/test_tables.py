@@ -34,7 +34,7 @@ def read(folder, declared, **columns):
 def test_numbers_categories_and_gaps_as_people_type_them(tmp_path):
     typed = {
         "Full IQ": ["-9999", "n/a", "<70", "101,5", *IQ[4:].astype(int)],
-        "smoking": ["", " NEVER ", *SMOKING[2:]],
+        "smoking": ["", " NEVER. ", *SMOKING[2:]],
     }
     taken = read(tmp_path, {"columns": ["full_iq", "Smoking"]}, **typed)
     table = pd.DataFrame(taken.modality.values.read(), columns=taken.modality.feature_names())

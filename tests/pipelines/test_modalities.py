@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
 from mdd_kedro import Bundle, StudyError
 from mdd_kedro.data.cohort.simulate import simulate
@@ -147,7 +148,7 @@ def test_new_peoples_files_may_lie_elsewhere(bundle, tmp_path):
 def test_a_bundle_knows_its_own_people_by_any_modality(study, bundle, tmp_path):
     folder = shutil.copytree(study.params["cohort"].parent, tmp_path / "again")
     table = pd.read_csv(folder / "cohort.csv", dtype=str).drop(columns="timeseries")[5:15]
-    table = table.assign(dti="dti/" + table["subject_id"] + ".csv", subject_id="x" + table["age"])
+    table = table.assign(dti="dti/" + table["subject_id"] + ".csv", subject_id=list("abcdefghij"))
     table.to_csv(folder / "cohort.csv", index=False)
     flags = bundle.predict(folder / "cohort.csv").flags
     assert flags["detail"].str.contains("the same dti scan").sum() == 10
@@ -285,3 +286,29 @@ def test_the_docs_kind_is_one_file_and_goes_into_a_bundle(tmp_path):
         Bundle.load(bundle)
     assert run("predict", bundle=bundle, trust="my_kinds", explain__subject="0003").returncode == 0
     assert study.table("new_explanation")["region"][0] == "Region_3"
+
+
+def test_gaps_go_through_several_atlases_repeats_permutations_export_and_mlflow(tmp_path):
+    params = write(tmp_path / "cohort", 48)
+    paths = {
+        f"timeseries_{name}": pd.read_csv(params["cohort"])["timeseries"] for name in ("one", "two")
+    }
+    pd.read_csv(params["cohort"], dtype=str).assign(**paths).to_csv(params["cohort"], index=False)
+    settings = {
+        "atlas": "[one,two]",
+        "models": "[ensemble,linear_dti]",
+        "cv.repeats": 2,
+        "cv.folds": 2,
+    }
+    study = Study(tmp_path / "data", **params | DECLARED | settings, tracking__enabled=True)
+    study.run("evaluation", evaluation__permutations=1, evaluation__permuted_models="linear_dti")
+    scored = study.table("predictions", "two")["model"].value_counts().to_dict()
+    assert scored == {"ensemble": 48, "multi_atlas_ensemble": 48, "linear_dti": 47}
+    assert study.table("permutation_test", "one")["p"].item() == 0.5
+    client = MlflowClient()
+    runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
+    folds = [run.data.params for run in runs if run.info.run_name.startswith("one linear_dti fold")]
+    assert sum(int(fold["n_test"]) for fold in folds) == 2 * 47
+    study.run("export")
+    with np.load(study.folder("one") / "export/fold_1.npz") as exported:
+        assert np.isnan(exported["dti"]).all(1).tolist() == [False, True, *[False] * 46]

@@ -15,6 +15,7 @@ from mdd_kedro.evaluation.metrics import auc
 from mdd_kedro.nn.gat import Graph
 from mdd_kedro.nn.regional import RegionalNetwork
 from mdd_kedro.testing.toy import toy_counts, toy_sample
+from mdd_kedro.validation.model import lead_model
 from mdd_kedro.validation.targets import Targets
 from tests.helpers import MODELS, SMALL, as_arguments, first_fold, model_named, with_measures
 
@@ -211,3 +212,20 @@ def test_a_modality_may_bear_the_name_of_a_member(arrays):
         cross_validate(people, given, ["ensemble"], **QUICK).verdicts["verdict"].item()
         == "evidence"
     )
+
+
+def test_a_copied_row_of_a_table_costs_only_that_table(arrays):
+    people, modalities = arrays
+    table = np.random.default_rng(0).normal(size=(120, 8))
+    table[[4, 9]] = table[1]
+    given = {"structural": modalities["structural"], "scores": table}
+    result = cross_validate(people, given, ["linear_structural", "linear_scores"], **QUICK)
+    assert result.exclusions.empty and len(scored(result, "linear_structural")) == 120
+    assert len(scored(result, "linear_scores")) == 117  # the first two differ in diagnosis
+
+
+def test_the_headline_is_not_about_a_minority(result):
+    models = {model.name: model for model in result.models}
+    assert lead_model(result.models, result.subjects) is models["concat"]
+    fewer = result.subjects.assign(missing_dti=1.0 * (np.arange(120) % 3 > 0))
+    assert lead_model(result.models, fewer) is models["ensemble"]

@@ -78,7 +78,7 @@ def _study(
     checked = check_inputs(people, modalities, params)
     sample = checked.sample
     if len(excluded := screening.exclusions(checked.checkup)):
-        log.warning("%d people were excluded; result.exclusions says why.", len(excluded))
+        log.warning("Excluded: %d of the people; result.exclusions says why.", len(excluded))
     splits = make_splits(sample.subjects, params.cv, params.seed)
     models = choose_models(params, sample, splits=splits)
     permuted = permutation.permuted_models(models, params)

@@ -195,6 +195,7 @@ class Intake:
             f.subject_id for f in doubts if f.action == KEPT_WITHOUT and f.check != MISSING
         }:
             log.warning(
-                "%d people are scored without a flawed modality; the flags say why.", len(flawed)
+                "Scored without a flawed modality: %d of the people; the flags say why.",
+                len(flawed),
             )
         return Read(sample, screening.exclusions(screening.to_table(findings)), doubts)

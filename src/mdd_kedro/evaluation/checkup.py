@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 
 from mdd_kedro.data.cohort import relatives, screening
-from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding
+from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding, of_modality
 from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.modalities.modality import Comparison
 from mdd_kedro.parameters.reading import ExclusionParams
@@ -70,17 +70,20 @@ def check_cohort(
     findings = [f for f in cohort.findings if not f.modality or f.modality in examined]
     findings += [finding for own in examined.values() for finding in own.findings]
     findings = [f for f in findings if f.action == "left out" or f.subject_id not in unwanted]
-    if not rules.incomplete:
-        findings = screening.keep_with_what_is_left(findings, [[name] for name in examined])
-    pairs = []
+    enough = [list(examined)] if rules.incomplete else [[name] for name in examined]
+    findings = screening.keep_with_what_is_left(findings, enough)
+    copies = []
     for name, own in examined.items():
-        what, duplicates, _, outliers = own.comparison
-        pairs += [(i, j, r, what) for i, j, r in duplicates if rules.duplicates]
+        what, duplicates, _, outliers, tells_people_apart = own.comparison
+        pairs = [(i, j, r, what) for i, j, r in duplicates if rules.duplicates]
+        found = screening.duplicate_findings(cohort.subjects, pairs, findings)
+        copies += found if tells_people_apart else of_modality(name, found)
         findings += [
             Finding(ids[row], "outlier", "noted", f"{what}: {why}", modality=name)
             for row, why in outliers
         ]
-    findings = screening.screen(cohort.subjects, findings, pairs, rules)
+    findings = screening.keep_with_what_is_left(findings + copies, enough)
+    findings = screening.screen(cohort.subjects, findings, rules)
     kept = screening.remaining(cohort.subjects, findings)
     related = _lookalikes(kept, examined, rules)
     findings += screening.lookalike_findings(kept, related) + _design_findings(kept)

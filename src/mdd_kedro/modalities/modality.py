@@ -66,6 +66,7 @@ class Comparison(NamedTuple):
     duplicates: list[duplicates.Pair]
     lookalikes: list[duplicates.Pair]
     outliers: list[tuple[int, str]]
+    tells_people_apart: bool  # so that a copy is the same person again, and not only a copied row
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,10 @@ class Modality(ABC):
 
     @classmethod
     def compare(cls, sketch: Array) -> Comparison:
+        copies, lookalikes = cls.find_pairs(sketch)
+        outliers = cls.find_outliers(sketch)
         return Comparison(
-            cls.compared or cls.title, *cls.find_pairs(sketch), cls.find_outliers(sketch)
+            cls.compared or cls.title, copies, lookalikes, outliers, cls.has_lookalikes
         )
 
     @classmethod

@@ -12,7 +12,7 @@ from mdd_kedro.data.cohort.availability import concerning
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.report.legend import Legend
-from mdd_kedro.validation.model import Fitted, Model, Step, with_needs, with_stacked
+from mdd_kedro.validation.model import Fitted, Model, Step, lead_model, with_needs, with_stacked
 from mdd_kedro.validation.predictions import first_repeat
 from mdd_kedro.validation.splits import Split
 
@@ -46,10 +46,9 @@ class Results:
     def legend(self) -> Legend:
         return Legend.of(self.models)
 
-    @property
+    @cached_property
     def lead(self) -> str:
-        """The headline's model. The order is fixed, so the headline is never picked by its score."""
-        return next((model for model in self.models if model.reads), self.models[0]).name
+        return lead_model(self.models, self.subjects).name
 
     @property
     def first_repeat(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -122,7 +122,7 @@ class Model(Step[FittedModel]):
     stage = "estimators"
     affected_by: tuple[Stage, ...] = ("harmonization",)
 
-    rank = 50  # results list the models in this order, and the first gives the headline
+    rank = 50  # results list the models in this order, and the first usually gives the headline
     colour: str | None = None
     is_default = True  # it runs when ``models`` names none
     is_linear_baseline = False
@@ -144,6 +144,12 @@ class Model(Step[FittedModel]):
 
 Kinds = Mapping[str, type[Modality]]
 """A study's modalities by name, as far as the choice of its models depends on them."""
+
+
+def lead_model(models: Sequence[Model], subjects: pd.DataFrame) -> Model:
+    """The headline's model: the first that serves half the subjects. So it is never picked by its score."""
+    imaging = [model for model in models if model.reads] or models
+    return max(imaging, key=lambda model: min(float(model.serves(subjects).mean()), 0.5))
 
 
 def with_stacked(models: Iterable[Model]) -> list[Model]:

@@ -63,7 +63,7 @@ def test_people_in_the_table_are_people_studied_and_people_listed(
     rules = ExclusionParams(min_site_size=2, max_age=65, max_flawed_share=1)
     cohort = read(path)
     apply_choices(cohort, rules)
-    checkup = screening.to_table(screening.screen(cohort.subjects, cohort.findings, [], rules))
+    checkup = screening.to_table(screening.screen(cohort.subjects, cohort.findings, rules))
     studied = set(screening.usable_subjects(cohort.subjects, checkup, rules)["subject_id"])
     listed = set(screening.exclusions(checkup)["subject_id"])
     named = set(people["subject_id"]) - {""}

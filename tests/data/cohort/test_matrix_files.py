@@ -141,8 +141,9 @@ def test_of_qsirecons_matrices_the_weighted_counts_are_taken(tmp_path):
     [
         (rows(R)[:-30], "cut-off file"),
         (rows(R[:5]), "cut off, or a time series"),
-        (rows(R).replace("1.000000", "one", 1), "unreadable|shape"),
+        (rows(R).replace("1.000000", "one", 1), "could not convert string 'one'"),
         ("Nothing to see\n", "no rows of numbers"),
+        ("0;1.461;250\n0;0;12\n0;0;0\n", "separate thousands"),
         ("", "no rows of numbers"),
         (rows(np.random.default_rng(0).normal(size=(7, 7))), "not symmetric"),
         (rows(np.eye(7)), "no connection at all"),

@@ -95,7 +95,8 @@ def _numbers(cells: pd.Series) -> Array:
 
 def _categories(cells: pd.Series) -> "pd.Series[str]":
     """'None' is an answer, as for medication, although it is no number."""
-    text = cells.astype("str").fillna("").str.casefold().str.split().str.join(" ")
+    text = cells.astype("str").fillna("").str.normalize("NFKC").str.casefold()
+    text = text.str.split().str.join(" ").str.rstrip(".")
     return text.mask(text.map(is_missing).astype(bool) & (text != "none"))
 
 

@@ -4,7 +4,11 @@ import os
 from pathlib import Path
 
 from mdd_kedro.data.cohort.columns import find_column
-from mdd_kedro.data.cohort.derived_maps import find_derived_maps, is_derived_map
+from mdd_kedro.data.cohort.derived_maps import (
+    find_derived_maps,
+    is_derived_map,
+    unused_derived_maps,
+)
 from mdd_kedro.data.cohort.patterns import fields_of, paths_of
 from mdd_kedro.data.cohort.records import Cohort, file_column, of_modality
 from mdd_kedro.data.cohort.request import Request
@@ -60,6 +64,9 @@ def _files(name: str, atlas: str, cohort: Cohort, request: Request) -> dict[str,
 def add_declared_files(cohort: Cohort, request: Request) -> None:
     """Add a ``file_column`` for each modality and atlas. Whoever has such a scan counts as downloaded."""
     cohort.modalities = request.modalities
+    if cohort.kind == "rest_meta_mdd":
+        measures = (own.path or name for name, own in request.modalities.items())
+        cohort.findings += unused_derived_maps(cohort.folder, measures)
     scanned = set()
     for name in request.modalities:
         for atlas in request.atlases:

@@ -1,12 +1,14 @@
 """The maps that DPARSF derives from a resting-state scan, which REST-meta-MDD ships."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from mdd_kedro.data.cohort.records import Finding, note
+from mdd_kedro.data.cohort.request import search
 from mdd_kedro.data.cohort.rest_meta_mdd import by_id, find_folder
 from mdd_kedro.data.cohort.tables import plain
-from mdd_kedro.errors import StudyError
+from mdd_kedro.errors import StudyError, listed
 
 _MEASURES = {
     "alff": "ALFF",
@@ -55,3 +57,12 @@ def find_derived_maps(
     pattern = next((one for one in patterns if any(folder.glob(one))), patterns[0])
     files, findings = by_id(folder, pattern)
     return files, [*findings, note("files chosen", f"{name} is {folder.name}/{pattern}", folder)]
+
+
+def unused_derived_maps(root: Path, declared: Iterable[str]) -> list[Finding]:
+    """A note on the measures that the download has, and that no modality is named after."""
+    used = {_MEASURES[match[2]] for name in declared if (match := _NAME.fullmatch(plain(name)))}
+    present = {folder.name.partition("_")[0] for folder in search(root, "*_FunImg*", 3)}
+    unused = sorted(present & set(_MEASURES.values()) - used)
+    reason = "the maps of {} are read only if declared, as in modalities.{}.kind=map"
+    return [note("unused files", reason.format(listed(unused), unused[0]), root)] if unused else []

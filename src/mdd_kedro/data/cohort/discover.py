@@ -75,11 +75,8 @@ def _add_companions(cohort: Cohort) -> None:
     """Find each scan's sidecar and list of censored volumes, and its motion among its confounds."""
     subjects = cohort.subjects
     columns = [column for column in cohort.scan_columns if column.startswith("timeseries_")]
-    if not columns:
-        return
-    scans = max(
-        (subjects[name].tolist() for name in columns), key=lambda own: any(map(is_image, own))
-    )
+    series = (subjects[name].tolist() for name in columns)
+    scans = max(series, key=lambda own: any(map(is_image, own)), default=[])
     sidecars = [sidecar(Path(scan)) if is_image(scan) else "" for scan in scans]
     outliers = [
         companion(Path(scan), ("_outliers.tsv",)) if _is_of_xcp_d(scan) else "" for scan in scans

@@ -34,6 +34,23 @@ def _is_row(cells: list[str]) -> bool:
     return 2 * sum(map(_is_text, filled[1:])) < len(filled) and not all(map(_is_text, filled))
 
 
+def _is_header_of_numbers(cells: list[str]) -> bool:
+    """As in 'Node,1,2,3', or the title 'Subject 12'."""
+    numbers = [cell for cell in cells[1:] if cell]
+    is_whole = all(map(str.isdigit, numbers))
+    return _is_text(cells[0]) and is_whole and bool((np.diff(list(map(int, numbers))) > 0).all())
+
+
+def _require_no_thousands(values: Array) -> None:
+    """Among whole counts, 1.461 is over a thousand."""
+    sizes = values[values > 0]
+    marked = sizes[sizes % 1 > 0]
+    is_like_thousands = len(marked) and marked.min() > 1 and np.allclose(marked, marked.round(3))
+    if is_like_thousands and len(marked) < 0.7 * len(sizes) and 100 <= sizes.max() < 1000:
+        reason = f"seems to separate thousands, as in {marked[0]:.3f}. Save it without"
+        raise FlawedScan("unreadable file", reason)
+
+
 def _without_names(lines: list[str], separator: str | None) -> tuple[list[str], list[str]]:
     parts = [line.split(separator, 1) for line in lines]
     return [part[1] if part[1:] else "" for part in parts], [part[0].strip(' "') for part in parts]
@@ -112,7 +129,8 @@ def read_text_matrix(path: Path) -> Named:
         raise FlawedScan("unreadable file", "has no rows of numbers")
     last = cells_of(lines[-1], separator)
     has_names = _is_text(last[0]) and _is_text(cells_of(lines[len(lines) // 2], separator)[0])
-    start += _is_text(rows[start][0]) and not has_names  # a header of numbers, as in "Node,1,2"
+    if not has_names and _is_header_of_numbers(rows[start]):
+        start += 1
     body, names = _without_names(lines[start:], separator) if has_names else (lines[start:], [])
     values = _triangle(body, separator)
     if values is None:
@@ -123,6 +141,7 @@ def read_text_matrix(path: Path) -> Named:
         limits.require_at_most("columns", common_width(body, separator), limits.COLUMNS)
         values, labels = _without_labels(_without_padding(parse_numbers(body, separator, None)))
         names = names[-len(values) :] or labels
+    _require_no_thousands(np.nan_to_num(values, posinf=0))
     above = ([cell for cell in cells if cell] for cells in rows[:start])
     header = next((cells for cells in above if len(cells) - len(values) in (0, 1)), [])
     header = header[-len(values) :]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import compress
 from textwrap import shorten
 
 import numpy as np
@@ -38,20 +39,17 @@ def keep_with_what_is_left(
     findings: list[Finding], enough: Collection[Collection[str]]
 ) -> list[Finding]:
     """A flaw in a modality does not exclude someone who still has one of the sets that are ``enough``."""
+    is_flaw = [finding.action in ("flawed", KEPT_WITHOUT) for finding in findings]
     lacking = defaultdict(set)
-    for finding in findings:
-        if finding.action == "flawed":
-            lacking[finding.subject_id].add(finding.modality)
-    staying = {
-        subject
+    for flaw in compress(findings, is_flaw):
+        lacking[flaw.subject_id].add(flaw.modality)
+    actions = {
+        subject: KEPT_WITHOUT if "" not in own and any(map(own.isdisjoint, enough)) else "flawed"
         for subject, own in lacking.items()
-        if "" not in own and any(map(own.isdisjoint, enough))
     }
     return [
-        finding._replace(action=KEPT_WITHOUT)
-        if finding.action == "flawed" and finding.subject_id in staying
-        else finding
-        for finding in findings
+        finding._replace(action=actions[finding.subject_id]) if own else finding
+        for finding, own in zip(findings, is_flaw, strict=True)
     ]
 
 
@@ -67,8 +65,11 @@ def with_missing(
     return concerning(subjects.assign(**columns), filled)
 
 
-def _duplicates(subjects: pd.DataFrame, pairs: list[Duplicate], out: set[str]) -> list[Finding]:
+def duplicate_findings(
+    subjects: pd.DataFrame, pairs: list[Duplicate], so_far: list[Finding]
+) -> list[Finding]:
     """Keep one copy of a scan, or none if the copies disagree on diagnosis."""
+    out = _excluded(so_far)
     findings = []
     for i, j, r, what in pairs:
         first = subjects.iloc[i]
@@ -126,10 +127,9 @@ def remaining(subjects: pd.DataFrame, findings: list[Finding]) -> pd.DataFrame:
 
 
 def screen(
-    subjects: pd.DataFrame, findings: list[Finding], pairs: list[Duplicate], rules: ExclusionParams
+    subjects: pd.DataFrame, findings: list[Finding], rules: ExclusionParams
 ) -> list[Finding]:
-    """Add the findings that concern several subjects."""
-    findings = findings + _duplicates(subjects, pairs, _excluded(findings))
+    """Add the findings on the sites and the motion of those who are left."""
     kept = remaining(subjects, findings)
     return findings + _sites(kept, rules) + _motion(kept)
 

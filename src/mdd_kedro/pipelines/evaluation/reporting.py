@@ -12,7 +12,7 @@ from mdd_kedro.evaluation.tables import overview
 from mdd_kedro.pipelines.fitting import Fits
 from mdd_kedro.pipelines.plan import Plan, Tables
 from mdd_kedro.report.results import Results
-from mdd_kedro.validation.model import all_code, with_needs, with_stacked
+from mdd_kedro.validation.model import all_code, lead_model, with_needs, with_stacked
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,9 @@ def show_results(
     plan: Plan, summaries: Tables, verdicts: Tables, predictions: Tables, reports: Files, _: object
 ) -> None:
     for atlas, summary in summaries.items():
-        judged = verdicts[atlas].set_index("model")
-        lead = [f"{model}: {why}\n" for model, why in judged["reason"].head(1).items()]
+        judged = verdicts[atlas].set_index("model")["reason"]
+        of_lead = judged.filter([lead_model(plan.models, plan.subjects).name])
+        lead = [f"{model}: {why}\n" for model, why in of_lead.items()]
         log.info(
             "\n%sStudy %s, %s: means over %d folds\n%s\n\n%sReport: %s\nTables and figures: %s",
             "SIMULATED DATA. " * plan.simulated,

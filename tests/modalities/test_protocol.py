@@ -1,5 +1,6 @@
 """Every kind of modality passes the checks that a user's does, and those checks can fail."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,15 +8,16 @@ import numpy as np
 import pytest
 
 from benchmarks.samples import builtin_atlas, read_sample
-from mdd_kedro import Modality, cross_validate
+from mdd_kedro import Modality, cross_validate, modalities
 from mdd_kedro.arrays import Rows
 from mdd_kedro.modalities.correlations import Correlations
+from mdd_kedro.modalities.kinds import built_in_kinds
 from mdd_kedro.modalities.matrices import Matrices
 from mdd_kedro.modalities.modality import Representation
 from mdd_kedro.modalities.table import Table
 from mdd_kedro.testing import check_modality
 from mdd_kedro.testing.toy import toy_sample
-from tests.helpers import as_arguments
+from tests.helpers import ROOT, as_arguments
 
 SAMPLE = toy_sample()
 EDGES = SAMPLE["functional"].values
@@ -80,3 +82,13 @@ def test_a_users_kind_runs_and_describes_itself(tmp_path):
     assert list(result.verdicts["model"]) == ["ensemble", "linear_tracts"]
     assert set(result.verdicts["verdict"]) == {"evidence"}
     assert "sampled at six points" in result.report(tmp_path / "report.html").read_text()
+
+
+def test_a_file_among_the_kinds_is_found_by_itself(tmp_path, monkeypatch):
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/modalities.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "tracts.py").write_text(code)
+    monkeypatch.setattr(modalities, "__path__", [*modalities.__path__, str(tmp_path)])
+    kind = built_in_kinds.__wrapped__()["tract_profiles"]
+    check_modality(kind(Rows.of(np.random.default_rng(0).normal(size=(30, 300)))))

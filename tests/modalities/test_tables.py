@@ -168,3 +168,12 @@ def test_a_category_in_a_dataframe_is_found():
     table = pd.DataFrame({"iq": IQ, "sleep": pd.Categorical(np.where(kind, "poor", "good"))})
     result = cross_validate(PEOPLE, {"own": table}, ["linear_own"], cv={"folds": 3})
     assert result.verdicts["verdict"].item() == "evidence"
+
+
+def test_a_persons_row_serves_all_their_sessions(tmp_path):
+    ids = [f"sub-{i // 2:02d}_ses-{i % 2}" for i in range(N)]
+    pd.DataFrame({"id": [f"sub-{i:02d}" for i in range(30)], "iq": IQ[:30]}).to_csv(
+        tmp_path / "own.csv", index=False
+    )
+    taken = read(tmp_path, {"kind": "table", "path": "own.csv"}, subject_id=ids)
+    np.testing.assert_array_equal(taken.modality.values.read()[:, 0], np.repeat(IQ[:30], 2))

@@ -120,8 +120,8 @@ class Table(FileModality):
         return np.split(places, np.cumsum(sizes)[:-1])
 
     def filled_share(self) -> Array:
-        first = [columns[0] for columns in self.region_columns()]
-        return np.asarray(np.isnan(self.values.read()[:, first]).mean(1))
+        first = np.array([columns[0] for columns in self.region_columns()])
+        return np.asarray(np.isnan(self.values.read()).take(first, 1).mean(1))
 
     def describe(self, study: Circumstances) -> list[str]:
         count = len(self.region_columns())

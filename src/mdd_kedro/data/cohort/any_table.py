@@ -11,6 +11,8 @@ from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.columns import header_test, is_phenotype
 from mdd_kedro.data.cohort.giveaways import require_no_giveaway, require_other_codes
 from mdd_kedro.data.cohort.measure_files import (
+    LinedUp,
+    Source,
     has_several_columns,
     line_up,
     read_sources,
@@ -18,6 +20,7 @@ from mdd_kedro.data.cohort.measure_files import (
     require_people,
 )
 from mdd_kedro.data.cohort.records import MISSING, Cohort, Finding, findings_for, note
+from mdd_kedro.data.cohort.relatives import SESSION
 from mdd_kedro.data.cohort.tables import is_missing, plain, to_numbers
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.parameters.reading import ColumnParams
@@ -54,12 +57,19 @@ def _is_header(row: list[str]) -> bool:
     return has_several_columns(row) or header_test(ColumnParams())(row)
 
 
+def _by_scan_or_person(source: Source, ids: "pd.Series[str]") -> LinedUp:
+    """A person's row serves each of that person's sessions that has none of its own."""
+    by_scan = line_up(source, ids)
+    people = ids.where(by_scan.has_row, ids.str.replace(SESSION, "", regex=True))
+    return by_scan if people.equals(ids) else line_up(source, ids, people)
+
+
 def read_table(path: str, ids: "pd.Series[str]") -> tuple[pd.DataFrame, list[Finding]]:
     """The columns of a file, or of a folder's files, as text and with one row per subject."""
     sources, findings = read_sources([path], _is_header)
     columns: dict[str, pd.Series[str]] = {}
     for source in sources:
-        lined_up = line_up(source, ids)
+        lined_up = _by_scan_or_person(source, ids)
         require_people(source, lined_up)
         findings += lined_up.findings
         for i, name in enumerate(lined_up.table.columns):

@@ -12,6 +12,7 @@ from mdd_kedro.errors import StudyError
 _SEPARATING_AUC = 0.99
 _FEW_VALUES = 20
 _AGREEMENT = 0.95
+_SAMPLED = 32  # of each diagnosis
 _CHANCE = 1e-4  # that any honest column of a table is refused
 _FEWEST_RECORDED = 10
 _ALMOST_NONE = 0.05
@@ -26,17 +27,36 @@ def _is_beyond_chance(auc: Array, patients: Array, controls: Array, columns: int
     return np.asarray(np.abs(auc - 0.5) > -ndtri(_CHANCE / columns / 2) * error)
 
 
-def _require_overlap(values: Array, label: Array, names: Sequence[str]) -> None:
+def _aucs(values: Array, label: Array) -> tuple[Array, Array, Array]:
+    """Each column's AUC, and the numbers of patients and of controls who have a value in it."""
     ranks = pd.DataFrame(values).rank().to_numpy()
     patients, controls = (np.isfinite(ranks[label == code]).sum(0).clip(1) for code in (1, 0))
     auc = (np.nansum(ranks[label == 1], 0) / patients - (patients + 1) / 2) / controls
+    return np.where(np.isfinite(ranks).any(0), auc, 0.5), patients, controls
+
+
+def _suspects(values: Array, label: Array) -> Array:
+    """The columns that a few people of each diagnosis do not clear. A table may have a million."""
+    groups = [np.flatnonzero(label == code) for code in (0, 1)]
+    controls, patients = (rows[:: -(-len(rows) // _SAMPLED)] for rows in groups)
+    rows = np.r_[controls, patients]
+    middles = [np.sort(values[own], axis=0)[len(own) // 2] for own in (controls, patients)]
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(values[rows], axis=0), axis=0) > 0, axis=0)
+    may_be_codes = (distinct <= _FEW_VALUES) & (middles[0] != middles[1])
+    is_far_apart = np.abs(_aucs(values[rows], label[rows])[0] - 0.5) > 0.35
+    return np.flatnonzero(may_be_codes | is_far_apart | np.isnan(values[rows]).any(0))
+
+
+def _require_overlap(values: Array, label: Array, names: Sequence[str], columns: int) -> None:
+    auc, patients, controls = _aucs(values, label)
     separates = np.abs(auc - 0.5) >= _SEPARATING_AUC - 0.5
-    separates &= np.isfinite(ranks).any(0) & _is_beyond_chance(auc, patients, controls, len(names))
-    for column in np.flatnonzero(separates).tolist():
+    for column in np.flatnonzero(
+        separates & _is_beyond_chance(auc, patients, controls, columns)
+    ).tolist():
         raise _refusal(names[column], "its values in patients and in controls hardly overlap")
 
 
-def require_other_codes(codes: pd.Series, label: Array, name: str) -> None:
+def require_other_codes(codes: pd.Series | Array, label: Array, name: str) -> None:
     """Refuse a column of a few values, nearly each of which belongs to one diagnosis."""
     numbers, levels = pd.factorize(codes)
     counts = np.column_stack(
@@ -69,12 +89,13 @@ def _require_no_row_numbers(values: Array, names: Sequence[str]) -> None:
 def require_no_giveaway(values: Array, label: Array, names: Sequence[str]) -> None:
     """``values`` is ``[people, columns]``, and NaN where there is none. ``label`` is NaN if unknown."""
     _require_no_row_numbers(values, names)
-    values = values[~np.isnan(label)]
-    label = label[~np.isnan(label)]
-    if len(np.unique(label)) < 2:
+    if not ((label == 0).any() and (label == 1).any()):
         return
-    _require_both_groups(values, label, names)
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0) > 0, axis=0)
-    for column in np.flatnonzero((distinct > 1) & (distinct <= _FEW_VALUES)).tolist():
-        require_other_codes(pd.Series(values[:, column]), label, names[column])
-    _require_overlap(values, label, names)
+    suspects = _suspects(values, label)
+    own_names = [names[column] for column in suspects.tolist()]
+    values = values[np.ix_(~np.isnan(label), suspects)]
+    label = label[~np.isnan(label)]
+    _require_both_groups(values, label, own_names)
+    for column, name in zip(values.T, own_names, strict=True):
+        require_other_codes(column, label, name)
+    _require_overlap(values, label, own_names, len(names))

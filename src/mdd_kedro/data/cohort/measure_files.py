@@ -108,9 +108,11 @@ class LinedUp(NamedTuple):
     findings: list[Finding]
 
 
-def line_up(source: Source, ids: "pd.Series[str]") -> LinedUp:
-    """The table's rows in the order of the cohort's IDs."""
-    wanted = _id_keys(ids)
+def line_up(
+    source: Source, ids: "pd.Series[str]", known_as: "pd.Series[str] | None" = None
+) -> LinedUp:
+    """The table's rows in the order of the cohort's IDs, or of what the table knows them as."""
+    wanted = _id_keys(ids if known_as is None else known_as)
     position, keys = _own_ids(source.table, wanted)
     rows = pd.Index(keys.drop_duplicates()).get_indexer(pd.Index(wanted))
     table = source.table[~keys.duplicated()].reset_index(drop=True).reindex(rows).fillna("")

@@ -98,7 +98,7 @@ class Connections:
 
     def resembles_correlations(self) -> bool:
         shows_it = self.stated_scale or self.has_negatives or self.diagonal in ("one", "infinite")
-        is_whole = not (self.edges % 1 > 0).any()
+        is_whole = not (self.edges > np.floor(self.edges)).any()
         return bool(shows_it and self.could_be_correlations and not is_whole)
 
     def resembles_counts(self) -> bool:

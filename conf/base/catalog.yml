@@ -346,6 +346,18 @@ importance_maps:
   type: mdd_kedro.datasets.results.AtlasFolder
   name: maps
 
+# learning_curve
+
+smaller_fits:
+  <<: *cached
+  path: ${globals:data_dir}/07_model_output/${globals:study}/smaller_fits
+  title: Learning curve
+  metadata: {kedro-viz: {layer: predictions}}
+
+learning_curve:
+  <<: *result
+  name: learning_curve.csv
+
 # export
 
 harmonized_folds:

@@ -3,6 +3,7 @@
 cohort: null  # a cohort table or a dataset folder; null runs the simulation
 structural_tables: []
 modalities: {}
+select: {}
 atlas: dose
 atlas_dir: null
 atlas_names: null
@@ -132,6 +133,10 @@ evaluation:
 audit:
   model: null
   folds: 5
+
+learning_curve:
+  models: null  # null: ensemble and the linear models
+  shares: [0.125, 0.25, 0.5, 0.75]
 
 explain:
   models: null

@@ -78,6 +78,28 @@ def cache(data_dir: Path, study: str | None, free: str | None) -> None:
         click.echo(f"{name:24} {stage:24} {used:12,.1f} {stale:12,.1f}")
 
 
+@commands.command()
+@click.argument("first")
+@click.argument("second")
+@click.option("--data-dir", default="data", type=click.Path(exists=True, path_type=Path))
+@click.option("--output", type=click.Path(path_type=Path), help="Save every metric as a CSV file.")
+def compare(first: str, second: str, data_dir: Path, output: Path | None) -> None:
+    """Test whether two studies of the same people and folds differ. Name each as STUDY or STUDY/ATLAS."""
+    from mdd_kedro.datasets.finished import open_pair
+    from mdd_kedro.datasets.table import TableDataset
+    from mdd_kedro.evaluation.studies import compare_studies, describe_comparison
+    from mdd_kedro.evaluation.tables import origin
+
+    try:
+        studies = open_pair(data_dir, first, second)
+        table = compare_studies(*studies)
+    except StudyError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(describe_comparison(*studies, table))
+    if output:
+        TableDataset(str(output)).save(table.assign(data=origin(studies[0].record["simulated"])))
+
+
 def main() -> None:
     commands.add_command(_run_command())
     commands(prog_name="mdd-kedro")

@@ -10,6 +10,7 @@ from mdd_kedro.pipelines import (
     final_model,
     functional,
     fusion,
+    learning_curve,
     predict,
     preprocessing,
     structural,
@@ -34,6 +35,7 @@ def register_pipelines() -> dict[str, Pipeline]:
         "evaluation": study,  # it needs every model, and whatever is trained is tracked
         "audit": _with_ancestors(audit.create_pipeline(), study),
         "explain": study + explain.create_pipeline(),
+        "learning_curve": study + learning_curve.create_pipeline(),
         "export": _with_ancestors(export.create_pipeline(), study),
         "final_model": study + final_model.create_pipeline(study),
         "predict": predict.create_pipeline(),

@@ -55,13 +55,13 @@ def _id_column(table: pd.DataFrame, named: ColumnParams) -> str | None:
 
 def _read_people(people: pd.DataFrame, params: Parameters) -> tuple[Cohort, Array]:
     """The candidates in order of ID, as the pipelines have them, and their rows in ``people``."""
-    request = Request(Path.cwd(), (), params.inputs, frame=people)
+    request = Request(Path.cwd(), (), params.inputs, frame=people, selected=tuple(params.select))
     cohort = table_reader.read(request, _PEOPLE, request.path)
     subjects = without_paths(cohort.subjects).sort_values("subject_id")
     cohort = replace(
         cohort, subjects=subjects.reset_index(drop=True), time_points=params.inputs.time_points
     )
-    apply_choices(cohort, params.exclude)
+    apply_choices(cohort, params)
     return cohort, subjects.index.to_numpy()
 
 

@@ -34,7 +34,10 @@ class WithGaps(Representation):
         known = np.ma.masked_invalid(
             training.preprocessor.harmonizer.transform(values, training.covariates)
         )
-        return known.mean(0).filled(0), np.where(sd > 0, known.std(0).filled(0), 0)
+        has_gaps = np.isnan(values).any(0) & (sd > 0)
+        return np.where(has_gaps, known.mean(0).filled(0), mean), np.where(
+            has_gaps, known.std(0).filled(0), sd
+        )
 
 
 def _wanted_columns(source: Source) -> list[str]:

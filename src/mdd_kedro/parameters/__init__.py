@@ -46,6 +46,16 @@ class AuditParams(Params):
     folds: Annotated[int, Field(ge=2)] = 5
 
 
+class LearningCurveParams(Params):
+    models: Many[Model] | None = None
+    shares: Annotated[Many[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=1)] = [
+        0.125,
+        0.25,
+        0.5,
+        0.75,
+    ]
+
+
 class ExplainParams(Params):
     models: Many[Model] | None = None
     subject: str | None = None
@@ -90,6 +100,7 @@ class Parameters(Params):
     inputs: Annotated[InputParams, _OF_TABLE] = InputParams()
     bold: Annotated[BoldParams, Use(("series",), bundle=True, in_python=False)] = BoldParams()
     exclude: Annotated[ExclusionParams, _OF_TABLE] = ExclusionParams()
+    select: Annotated[dict[str, Annotated[Many[str], Field(min_length=1)]], _OF_TABLE] = {}
     simulation: Annotated[SimulationParams, Use(("cohort",), in_python=False)] = SimulationParams()
     cv: Annotated[CvParams, Use(("splits",))] = CvParams()
     harmonization: Annotated[HarmonizationParams, Use(("harmonization",), bundle=True)] = (
@@ -101,6 +112,7 @@ class Parameters(Params):
     ensemble: Annotated[EnsembleParams, Use(("ensemble",))] = EnsembleParams()
     evaluation: Annotated[EvaluationParams, Use()] = EvaluationParams()
     audit: Annotated[AuditParams, Use(in_python=False)] = AuditParams()
+    learning_curve: Annotated[LearningCurveParams, Use(in_python=False)] = LearningCurveParams()
     explain: Annotated[ExplainParams, Use(reported=False, in_python=False)] = ExplainParams()
     export: Annotated[ExportParams, Use(reported=False, in_python=False)] = ExportParams()
     cluster: Annotated[ClusterParams, Use(reported=False, in_python=False)] = ClusterParams()

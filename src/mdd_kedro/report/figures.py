@@ -200,6 +200,23 @@ def modality_ablation(results: Results) -> Figure | None:
     return figure
 
 
+def training_size(results: Results) -> Figure | None:
+    if (table := results.tables.get("learning_curve")) is None:
+        return None
+    figure, (axes,) = canvas(3.2)
+    for model, own in table[table["metric"] == "adjusted_auc"].groupby("model", sort=False):
+        colour = results.legend.colours[str(model)]
+        title = results.legend.titles[str(model)]
+        axes.fill_between(
+            own["n_train"], own["ci_low"], own["ci_high"], color=colour, alpha=0.1, lw=0
+        )
+        axes.plot(own["n_train"], own["mean"], "o-", color=colour, markersize=4, label=title)
+    axes.axhline(0.5, color=MUTED, linestyle=":", linewidth=1)
+    axes.set(xlabel="Training subjects in a fold", ylabel="Adjusted AUC", xlim=(0, None))
+    figure.legend(loc="outside right center")
+    return figure
+
+
 def atlases(results: Results) -> Figure | None:
     if (table := results.tables.get("atlas_comparison")) is None:
         return None
@@ -240,6 +257,7 @@ CHARTS = (
     folds,
     learning_curves,
     modality_ablation,
+    training_size,
     subgroups,
     atlases,
     audit,

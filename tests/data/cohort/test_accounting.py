@@ -11,6 +11,7 @@ from mdd_kedro.data.cohort.choices import apply_choices
 from mdd_kedro.data.cohort.discover import read_cohort
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.errors import StudyError
+from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import ExclusionParams, InputParams
 
 ROWS = st.fixed_dictionaries(
@@ -62,7 +63,7 @@ def test_people_in_the_table_are_people_studied_and_people_listed(
         people.to_csv(path, index=False)
     rules = ExclusionParams(min_site_size=2, max_age=65, max_flawed_share=1)
     cohort = read(path)
-    apply_choices(cohort, rules)
+    apply_choices(cohort, Parameters(exclude=rules))
     checkup = screening.to_table(screening.screen(cohort.subjects, cohort.findings, rules))
     studied = set(screening.usable_subjects(cohort.subjects, checkup, rules)["subject_id"])
     listed = set(screening.exclusions(checkup)["subject_id"])
@@ -115,6 +116,6 @@ def test_the_keep_list_says_who_is_absent(tmp_path, text):
     table().to_csv(tmp_path / "a.csv", index=False)
     (tmp_path / "keep.txt").write_text(text)
     cohort = read(tmp_path / "a.csv")
-    apply_choices(cohort, ExclusionParams(keep=str(tmp_path / "keep.txt")))
+    apply_choices(cohort, Parameters(exclude=ExclusionParams(keep=str(tmp_path / "keep.txt"))))
     assert [f.subject_id for f in cohort.findings if f.check == "not in the cohort"] == ["p99"]
     assert cohort.wanted.sum() == 2

@@ -13,6 +13,7 @@ from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.data.cohort.simulate import simulate
 from mdd_kedro.data.scans.extraction import table_layout
 from mdd_kedro.errors import StudyError
+from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import ExclusionParams, InputParams, SimulationParams
 
 
@@ -91,7 +92,7 @@ def test_rest_meta_mdd_says_what_is_missing(download):
 def test_the_consortiums_subject_list(download, tmp_path):
     savemat(tmp_path / "list.mat", {"SubID": np.array([["S1-1-0001"], ["S20-2-0001"]], object)})
     cohort = read(download)
-    apply_choices(cohort, ExclusionParams(keep=str(tmp_path / "list.mat")))
+    apply_choices(cohort, Parameters(exclude=ExclusionParams(keep=str(tmp_path / "list.mat"))))
     assert list(cohort.subjects["subject_id"][cohort.wanted]) == ["S1-1-0001", "S20-2-0001"]
 
 

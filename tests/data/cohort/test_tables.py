@@ -7,6 +7,7 @@ from mdd_kedro.data.cohort.choices import apply_choices
 from mdd_kedro.data.cohort.discover import read_cohort
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.errors import StudyError
+from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import ExclusionParams, InputParams
 
 CLEAN = """subject_id,diagnosis,age,sex,site,mean_fd,gm
@@ -138,7 +139,10 @@ def test_choices_leave_subjects_out(read, tmp_path):
     (tmp_path / "keep.txt").write_text("010\n011\n")
     cohort = read(CLEAN)
     apply_choices(
-        cohort, ExclusionParams(keep=str(tmp_path / "keep.txt"), max_mean_fd=0.2, min_age=30)
+        cohort,
+        Parameters(
+            exclude=ExclusionParams(keep=str(tmp_path / "keep.txt"), max_mean_fd=0.2, min_age=30)
+        ),
     )
     assert {(f.subject_id, f.check) for f in cohort.findings} == {
         ("007", "not in the keep list"),

@@ -52,7 +52,7 @@ def read(request: Request) -> Cohort:
     table["FILE_ID"] = table["FILE_ID"].where(table["FILE_ID"] != "no_filename", table["SUB_ID"])
     cohort = parse_phenotypes(table, _CODING, path, labelled=True)
     used = {"SUB_ID", *identify(table, _CODING.columns, path).values()}
-    used |= request.columns_of_modalities
+    used |= request.named_columns
     cohort.findings += findings + unused_columns(table, used, path)
     ids = cohort.subjects["subject_id"]
     cohort.table = table.loc[ids.index].set_axis(pd.Index(ids))

@@ -22,6 +22,11 @@ def missing_columns(subjects: pd.DataFrame) -> list[str]:
     return [name for name in subjects.columns if name.startswith(_PREFIX)]
 
 
+def lacked(subjects: pd.DataFrame) -> list[str]:
+    """The modalities that someone lacks any of."""
+    return [name.removeprefix(_PREFIX) for name in missing_columns(subjects)]
+
+
 def has(subjects: pd.DataFrame, modality: str) -> Array:
     column = missing_column(modality)
     return subjects[column].to_numpy() < 1 if column in subjects else np.ones(len(subjects), bool)

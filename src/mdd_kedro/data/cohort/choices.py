@@ -5,9 +5,10 @@ from pathlib import Path
 
 from mdd_kedro.data.cohort.columns import is_phenotype
 from mdd_kedro.data.cohort.records import Cohort, Finding, findings_for
+from mdd_kedro.data.cohort.selection import apply_selection
 from mdd_kedro.data.cohort.tables import read_text
 from mdd_kedro.errors import StudyError, a_few
-from mdd_kedro.parameters.reading import ExclusionParams
+from mdd_kedro.parameters import Parameters
 
 
 def _listed(path: Path) -> list[list[str]]:
@@ -53,8 +54,10 @@ def _keep_list_findings(cohort: Cohort, path: Path) -> list[Finding]:
     )
 
 
-def apply_choices(cohort: Cohort, rules: ExclusionParams) -> None:
-    """Record whom the keep list, the site list and the age and motion limits leave out."""
+def apply_choices(cohort: Cohort, params: Parameters) -> None:
+    """Record whom ``select``, the keep list, the site list and the age and motion limits leave out."""
+    apply_selection(cohort, params.select)
+    rules = params.exclude
     subjects = cohort.subjects
     ids = subjects["subject_id"]
     if rules.keep:

@@ -26,7 +26,7 @@ _USUAL_CODES = {
 _OLDEST = 120
 
 
-def _code(cell: str) -> str:
+def code_of(cell: str) -> str:
     """1, 1.0 and 1,0 are one code, and -1 is another."""
     try:
         return f"{float(cell.replace(',', '.')):g}"
@@ -39,12 +39,12 @@ def _decode(
 ) -> "pd.Series[str]":
     """Translate codes. Codes given for a meaning replace its usual ones."""
     codes = {c: m for m in meanings if not getattr(inputs, m) for c in _USUAL_CODES[m].split()}
-    given = [(_code(code), meaning) for meaning in meanings for code in getattr(inputs, meaning)]
+    given = [(code_of(code), meaning) for meaning in meanings for code in getattr(inputs, meaning)]
     if len(dict(given)) < len(set(given)):
         raise StudyError(
             f"inputs.{meanings[0]} and inputs.{meanings[1]} share a code. Separate them."
         )
-    return cells.map(_code).map(codes | dict(given)).astype("str")
+    return cells.map(code_of).map(codes | dict(given)).astype("str")
 
 
 def _ask(
@@ -77,7 +77,7 @@ def _sexes(cells: "pd.Series[str]", inputs: InputParams, path: Path) -> "pd.Seri
     given = cells[~cells.map(is_missing)]
     if decoded.notna().any() or given.empty:
         return decoded
-    codes = given.map(_code)
+    codes = given.map(code_of)
     if set(codes) <= {"0", "1"} or set(codes) <= {"1", "2"}:
         return ("code " + codes).reindex(cells.index)
     raise _ask(str(cells.name), given, meanings, path)

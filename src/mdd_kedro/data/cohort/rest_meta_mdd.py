@@ -34,6 +34,7 @@ _CLINICAL = {
     "episode": ("If first episode?", {1: "first", -1: "recurrent"}),
     "medication": ("On medication?", {1: "medicated", -1: "unmedicated"}),
 }
+_ALIASES = {"education": "Education (years)", "illness_duration": "Illness duration (months)"}
 
 
 def recognises(folder: Path) -> bool:
@@ -107,7 +108,7 @@ def _sheet(
     findings: list[Finding],
     used: set[str],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The sheet's phenotypes, and all its columns."""
+    """The sheet's phenotypes; and all its columns, some of them under short names too."""
     sheet = frame_from(
         sheets.get(plain(name), []), header_test(ColumnParams(subject_id="ID")), path, findings
     )
@@ -121,12 +122,20 @@ def _sheet(
         if column := find_column(sheet, old, path):
             table[new] = to_numbers(sheet[column]).map(codes)
             columns[new] = column
+    aliases = {
+        new: found for new, old in _ALIASES.items() if (found := find_column(sheet, old, path))
+    }
+    used = used | {old for new, old in aliases.items() if plain(new) in map(plain, used)}
     findings += unused_columns(sheet, {*filter(None, columns.values()), *used}, path)
-    if education := find_column(sheet, "Education (years)", path):  # 0 stands for unknown
+    if education := aliases.get("education"):  # 0 stands for unknown
         sheet[education] = sheet[education].mask(to_numbers(sheet[education]) == 0, "")
+    sheet = sheet.loc[:, ~sheet.columns.duplicated()]
+    sheet = sheet.assign(
+        **{new: sheet[old] for new, old in aliases.items()}, **table.filter(list(_CLINICAL))
+    )
     diagnosis = "patient" if name == "MDD" else "control"
     phenotypes = table.assign(ID=table["ID"].str.upper(), diagnosis=diagnosis)
-    return phenotypes, sheet.loc[:, ~sheet.columns.duplicated()]
+    return phenotypes, sheet
 
 
 def _mean_displacement(path: str | None) -> float:
@@ -155,7 +164,7 @@ def read(request: Request) -> Cohort:
         title for title in titled if titled[title] and plain(title) not in ("mdd", "controls")
     ):
         findings.append(note("unused sheet", f"sheet {title} is neither MDD nor Controls", path))
-    used = request.columns_of_modalities
+    used = request.named_columns
     groups = [_sheet(sheets, name, path, findings, used) for name in ("MDD", "Controls")]
     table, whole = (
         pd.concat(parts, ignore_index=True).fillna("").astype(str)

@@ -60,7 +60,7 @@ def read(request: Request, path: Path, folder: Path) -> Cohort:
     table = table.loc[cohort.subjects.index]
     ids = table[columns["subject_id"]]
     used = {column for name, column in columns.items() if name not in _OF_SCANS}
-    used |= request.columns_of_modalities
+    used |= request.named_columns
     for name, (pattern, column) in _scan_sources(request, table, columns, path).items():
         meaning, _, atlas = name.partition("_")
         if paths := paths_of(table, ids, (pattern, column), atlas, folder):

@@ -14,6 +14,7 @@ _IN_REPORT = [
     "atlas_comparison",
     "atlas_tests",
     "audit",
+    "learning_curve",
     "region_importance",
     "connection_importance",
     "modality_importance",

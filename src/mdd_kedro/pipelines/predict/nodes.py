@@ -29,7 +29,7 @@ def open_inputs(
     params = Parameters.model_validate(parameters)
     bundle = Bundle.load(bundles[0], params.device, params.trust)
     cohort = bundle.read_cohort(cohorts[0], params.inputs, params.modalities)
-    apply_choices(cohort, params.exclude)
+    apply_choices(cohort, params)
     return bundle, cohort
 
 

@@ -61,10 +61,15 @@ def read_candidates(given: list[Path], simulated: Entries, parameters: dict[str,
     has_tables = bool(params.structural_tables)
     cohort = read_cohort(
         Request(
-            path, tuple(atlases), params.inputs, has_tables=has_tables, modalities=params.modalities
+            path,
+            tuple(atlases),
+            params.inputs,
+            has_tables=has_tables,
+            modalities=params.modalities,
+            selected=tuple(params.select),
         )
     )
-    apply_choices(cohort, params.exclude)
+    apply_choices(cohort, params)
     if not (kinds := kinds_of(cohort, params)):
         raise StudyError(
             f"{path} names no scans. Add a gm, timeseries or connectivity column, or give a "

@@ -51,6 +51,7 @@ def planted(seeds):
             alone = ablation[ablation["variant"] == "alone"]
             without = ablation[ablation["variant"] == "all but"]
             leading = regions[(regions["modality"] == name) & (regions["rank"] <= 24)]["node"] - 1
+            regions_planted = KINDS[_OTHERS[name]].planted
             yield {
                 "effect in": name,
                 "seed": seed,
@@ -59,7 +60,8 @@ def planted(seeds):
                 "evidence alone": " ".join(alone["modality"][alone["verdict"] == "evidence"]),
                 "adds": " ".join(without["modality"][without["p_holm"] < 0.05]),
                 "stable maps": " ".join(maps["modality"][maps["stable"]]),
-                "of 12 in the top 15%": leading.isin(KINDS[_OTHERS[name]].planted).sum(),
+                "planted regions": len(regions_planted),
+                "of them in the top 15%": leading.isin(regions_planted).sum(),
             }
 
 

@@ -114,10 +114,10 @@ def null(cohorts):
     return pd.DataFrame(rows).astype(float).agg(["mean", "count"]).T
 
 
-def judge_cohort(design, seed, models, effect=0.0, params=None):
+def judge_cohort(design, seed, models, effect=0.0, params=None, covariates=("age", "sex")):
     """Each model's verdict and mean metrics on one cohort. Odd seeds get 3 folds, even ones 10."""
     sample = designs.cohort(design, seed, effect)
-    params = params or Parameters(cv={"folds": 3 if seed % 2 else 10})
+    params = params or Parameters(cv={"folds": 3 if seed % 2 else 10}, covariates=covariates)
     params = validate(params.model_dump() | {"models": models})
     splits = make_splits(sample.subjects, params.cv, seed)
     chosen = choose_models(params, sample, splits=splits)
@@ -127,12 +127,14 @@ def judge_cohort(design, seed, models, effect=0.0, params=None):
     return tables.verdicts.join(means, on="model")
 
 
-def verdicts(cohorts, names, models, effect, first_seed):
+def verdicts(cohorts, names, models, effect, first_seed, covariates):
     """How many of the cohorts get each verdict."""
     tables = []
     for design in names:
         seeds = range(first_seed, first_seed + cohorts)
-        jobs = (delayed(judge_cohort)(design, seed, models, effect) for seed in seeds)
+        jobs = (
+            delayed(judge_cohort)(design, seed, models, effect, None, covariates) for seed in seeds
+        )
         table = pd.concat(Parallel(-1)(jobs)).assign(design=design)
         counts = table.groupby(["design", "model"], sort=False).agg(
             cohorts=("verdict", "size"),
@@ -161,6 +163,7 @@ if __name__ == "__main__":
     own.add_argument("--models", nargs="+", default=_LINEAR.split(","))
     own.add_argument("--effect", type=float, default=0.0, help="1 is a strong one")
     own.add_argument("--first-seed", type=int, default=0)
+    own.add_argument("--covariates", nargs="+", default=["age", "sex"])
     options = parser.parse_args()
     if options.check == "effects":
         table = effects(options.cohorts or 3, options.scenarios, options.params)
@@ -173,5 +176,6 @@ if __name__ == "__main__":
             options.models,
             options.effect,
             options.first_seed,
+            options.covariates,
         )
     print("SIMULATED DATA", table.to_string(float_format="%.3f"), sep="\n")

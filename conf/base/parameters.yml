@@ -4,6 +4,7 @@ cohort: null  # a cohort table or a dataset folder; null runs the simulation
 structural_tables: []
 modalities: {}
 select: {}
+covariates: [age, sex]
 atlas: dose
 atlas_dir: null
 atlas_names: null
@@ -83,6 +84,7 @@ harmonization:
   age_sex: true
   site: true
   engine: sums
+  cautious: true
   functional: edges
 
 graph:

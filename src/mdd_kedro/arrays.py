@@ -1,5 +1,6 @@
 """Array types, and a view of some rows of a matrix that may be larger than memory."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -86,3 +87,8 @@ def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
         for name, array in arrays.items()
         if name.startswith(prefix)
     }
+
+
+def digest(values: Array) -> int:
+    """Identify a subject's features, so that a file that was only moved or touched is not new."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(values).data).digest()[:7])

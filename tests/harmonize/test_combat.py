@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from neuroHarmonize import harmonizationApply, harmonizationLearn
 
+from benchmarks.small_sites import share_that_differ
 from mdd_kedro.arrays import Rows
 from mdd_kedro.harmonize import neuroharmonize_engine
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
@@ -76,3 +77,26 @@ def test_an_unseen_site_or_a_site_of_one_is_left_alone(sites):
     adjusted = fit(values, site).adjust(values[:3].copy(), np.array(["z", "new", "a"]))
     np.testing.assert_array_equal(adjusted[:2], values[:2])
     assert np.abs(adjusted[2] - values[2]).mean() > 0.1
+
+
+def test_a_small_site_gets_no_correction_that_is_only_noise_and_loses_none_that_is_real():
+    assert share_that_differ(10, 0, "cautious") < 0.07 < 0.25 < share_that_differ(10, 0, "plain")
+    for site_sd in (0.2, 1):
+        assert (
+            share_that_differ(10, site_sd, "cautious")
+            <= share_that_differ(10, site_sd, "plain") + 0.02
+        )
+
+
+@pytest.mark.parametrize("features", [1, 3, 300])
+def test_a_cautious_fit_removes_a_clear_shift_and_stretch_even_of_features_that_move_together(
+    features,
+):
+    rng = np.random.default_rng(0)
+    site = np.repeat(list("ab"), 400)
+    values = rng.normal(size=(800, 1)) + 0.3 * rng.normal(size=(800, features))
+    values[400:] = 2 * values[400:] + 3
+    combat = ComBat.fit(SiteMoments.of([(slice(None), values.copy())], site), cautious=True)
+    first, second = np.split(combat.adjust(values, site), 2)
+    np.testing.assert_allclose(first.mean(0), second.mean(0), atol=0.2)  # of a shift of 3
+    np.testing.assert_allclose(first.std(0), second.std(0), rtol=0.1)

@@ -34,7 +34,7 @@ def test_removes_age_sex_and_site_from_new_subjects(confounded):
 
 def test_a_row_is_corrected_alike_alone_after_storage_and_by_either_engine(confounded):
     values, covariates = confounded
-    harmonizer = Harmonizer.fit(values, covariates, HarmonizationParams())
+    harmonizer = Harmonizer.fit(values, covariates, HarmonizationParams(cautious=False))
     library = Harmonizer.fit(values, covariates, HarmonizationParams(engine="neuroharmonize"))
     together = harmonizer.transform(values, covariates)
     alone = Harmonizer.from_arrays(harmonizer.to_arrays()).transform(values[7:8], covariates[7:8])

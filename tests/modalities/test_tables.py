@@ -151,6 +151,17 @@ def test_a_gap_lies_at_the_mean_and_leaves_no_site_or_age_in_the_others():
     assert measured["value"].std() == pytest.approx(1, abs=0.01)
 
 
+def test_an_exception_to_a_column_that_follows_sex_is_not_magnified():
+    people = toy_people(80, np.random.default_rng(0))
+    values = np.column_stack([people["sex"] == "male", np.arange(80) % 7]).astype(np.float32)
+    fitted = fit_features(
+        Sample(people, {"own": Table(Rows.of(values))}), "own", HarmonizationParams()
+    )
+    values[:, 0] = 1 - values[:, 0]
+    exceptions = fitted.preprocessor.apply(Sample(people, {"own": Table(Rows.of(values))}))
+    assert np.abs(exceptions.standardised(np.arange(80))).max() < 12
+
+
 def test_which_values_are_missing_is_no_evidence_even_for_trees():
     rng = np.random.default_rng(0)
     people = toy_people(240, rng)

@@ -13,6 +13,7 @@ from mdd_kedro.config.validation import validate
 from mdd_kedro.data.cohort import limits, table_reader
 from mdd_kedro.data.cohort.choices import apply_choices
 from mdd_kedro.data.cohort.columns import identify, is_phenotype
+from mdd_kedro.data.cohort.covariates import add_covariates
 from mdd_kedro.data.cohort.gaps import Gaps
 from mdd_kedro.data.cohort.records import Cohort, of_modality, without_paths
 from mdd_kedro.data.cohort.request import Request
@@ -55,13 +56,20 @@ def _id_column(table: pd.DataFrame, named: ColumnParams) -> str | None:
 
 def _read_people(people: pd.DataFrame, params: Parameters) -> tuple[Cohort, Array]:
     """The candidates in order of ID, as the pipelines have them, and their rows in ``people``."""
-    request = Request(Path.cwd(), (), params.inputs, frame=people, selected=tuple(params.select))
+    request = Request(
+        Path.cwd(),
+        (),
+        params.inputs,
+        frame=people,
+        other_columns=(*params.select, *params.covariates),
+    )
     cohort = table_reader.read(request, _PEOPLE, request.path)
     subjects = without_paths(cohort.subjects).sort_values("subject_id")
     cohort = replace(
         cohort, subjects=subjects.reset_index(drop=True), time_points=params.inputs.time_points
     )
     apply_choices(cohort, params)
+    add_covariates(cohort, params.covariates)
     return cohort, subjects.index.to_numpy()
 
 

@@ -19,6 +19,7 @@ from mdd_kedro.bundle.new_sites import shifted, site_offset
 from mdd_kedro.bundle.reading import as_in_training
 from mdd_kedro.bundle.register import Register
 from mdd_kedro.bundle.storage import Stored
+from mdd_kedro.data.cohort.covariates import add_covariates
 from mdd_kedro.data.cohort.discover import dataset_kind, read_cohort
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, MISSING, Cohort, Finding
 from mdd_kedro.data.cohort.request import Request
@@ -76,6 +77,7 @@ class Bundle:
         self.models: list[str] = self.description["models"]
         self._register = Register(stored.register) if stored.register else None
         params = Parameters.model_validate(self.description["parameters"] | {"device": device})
+        self._covariates = params.covariates
         self._device = device
         self._trust = [trust] if isinstance(trust, str) else list(trust)
         self._intake = Intake(self.description, self.arrays, params, self._trust)
@@ -162,6 +164,7 @@ class Bundle:
         absent = {name: remedy for name, remedy in remedies.items() if remedy}
         possible = self._possible(wanted, absent, bool(models))
         self._align_covariates(cohort)
+        add_covariates(cohort, self._covariates, self.description["training"]["categorical"])
         needs = [
             own for model in possible for own in self._needs(model) if not set(own) & set(absent)
         ]

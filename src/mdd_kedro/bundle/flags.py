@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array, row_blocks
+from mdd_kedro.data.cohort.people import own_covariates
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Finding
 from mdd_kedro.estimators.shared_steps import Harmonization
 from mdd_kedro.validation.fold import People
@@ -43,6 +44,11 @@ def describe_training(training: People, models: list[Model]) -> dict[str, Any]:
             model.name: float(sample.labels[model.serves(subjects)].mean()) for model in models
         },
         "having": {name: int(sample.has(name).sum()) for name in sample.modalities},
+        "categorical": [
+            name
+            for name, column in own_covariates(subjects).items()
+            if not pd.api.types.is_numeric_dtype(subjects[column])
+        ],
         "ages": [float(np.floor(subjects["age"].min())), float(np.ceil(subjects["age"].max()))],
         "sexes": sorted(set(subjects["sex"])),
         "sites": sorted(set(subjects["site"])),

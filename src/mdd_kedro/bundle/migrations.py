@@ -147,6 +147,8 @@ def _from_format_4(description: dict[str, Any], arrays: Arrays) -> None:
     modalities = description["modalities"]
     people = description["card"]["patients"] + description["card"]["controls"]
     training["patient_shares"] = dict.fromkeys(description["models"], training["patient_share"])
+    training["categorical"] = []
+    description["parameters"]["covariates"] = ["age", "sex"]
     training["having"] = dict.fromkeys(modalities, people)
     description["sources"] = _paper_sources(description, arrays)
     description["take_gaps"] = [name for name in description["models"] if name == "ensemble"]

@@ -1,19 +1,19 @@
-"""``covariates``, the baseline that sees no scan: logistic regression on site, age, sex and motion."""
+"""``covariates``, the baseline that sees no scan: logistic regression on site, motion and the covariates."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.people import own_covariates
 from mdd_kedro.errors import listed
 from mdd_kedro.validation.fold import People, TrainingSet
 from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 
-_CATEGORIES = ["site", "sex"]
 
-
-def _pipeline(measures: list[str]) -> Any:
+def _pipeline(categories: list[str], measures: list[str]) -> Any:
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
@@ -23,7 +23,7 @@ def _pipeline(measures: list[str]) -> Any:
     lines = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     curves = make_pipeline(SimpleImputer(strategy="median"), SplineTransformer(4, knots="quantile"))
     encoder = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), _CATEGORIES),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
         (lines, measures),
         (curves, measures),
     )
@@ -43,17 +43,21 @@ class CovariatesOnly(Model):
     name = "covariates"
     title = "Covariates only"
     stage = "baselines"
-    affected_by = ()
     rank = 60
     colour = "#7b848f"
 
     def fit(self, training: TrainingSet) -> FittedCovariates:
         subjects = training.sample.subjects
-        measures = [
-            name for name in ("age", "mean_fd") if name in subjects and subjects[name].nunique() > 1
+        own = own_covariates(subjects)
+        names = ["site", *training.params.covariates, "mean_fd"]
+        given = [
+            column for name in dict.fromkeys(names) if (column := own.get(name, name)) in subjects
         ]
-        columns = _CATEGORIES + measures
-        pipeline = _pipeline(measures).fit(subjects[columns], training.sample.labels)
+        numbers = [column for column in given if pd.api.types.is_numeric_dtype(subjects[column])]
+        categories = [column for column in given if column not in numbers]
+        measures = [column for column in numbers if subjects[column].nunique() > 1]
+        columns = categories + measures
+        pipeline = _pipeline(categories, measures).fit(subjects[columns], training.sample.labels)
         return FittedCovariates(pipeline, columns)
 
     def describe(self, study: Study) -> list[str]:

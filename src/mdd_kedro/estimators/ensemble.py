@@ -235,7 +235,7 @@ class Ensemble(Model):
             ]
         trials = f", after {params.trials} Optuna trials on those inner folds" * bool(params.trials)
         return [
-            describe_weights(study.cite),
+            describe_weights(study),
             f"The ensemble stacked a region-aware graph network with {ridges}, by penalised logistic "
             f"regression on leave-one-out and inner {params.inner_folds}-fold scores{trials}.",
         ]

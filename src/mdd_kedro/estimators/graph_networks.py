@@ -93,7 +93,7 @@ class GraphNetwork(Model):
             f"{params.fusion.epochs} epochs and stopped early on about "
             f"{params.cv.validation_share:.0%} of the training subjects.",
             *self._fusion(study),
-            describe_weights(study.cite),
+            describe_weights(study),
         ]
 
     def _fusion(self, study: Study) -> list[str]:

@@ -15,7 +15,7 @@ from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import members
 from mdd_kedro.evaluation.estimates import UNDEFINED, Estimate, concordance, pooled
 from mdd_kedro.harmonize.balance import balance
-from mdd_kedro.harmonize.covariate_model import COVARIATES, covariate_terms, fit_linear
+from mdd_kedro.harmonize.covariate_model import covariate_terms, fit_linear
 
 _FEWEST_FOR_A_SCALE = 6
 _ROUNDING = 1e-6
@@ -53,7 +53,7 @@ class Adjustment:
         self._without_scans = without_scans
         overlap = balance(people).weights
         self._people = people.assign(overlap=overlap)[overlap > 0]
-        self._terms = covariate_terms(self._people, COVARIATES)
+        self._terms = covariate_terms(self._people)
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return one model's comparable rows, with what ``adjusted_auc`` needs of them."""
@@ -67,7 +67,7 @@ class Adjustment:
             return rows[:0]
         diagnosis = rows["label"].to_numpy() - 0.5
         is_everyone = len(rows) == len(self._people)  # a repeat may lack a fold
-        terms = self._terms if is_everyone else covariate_terms(rows, COVARIATES)
+        terms = self._terms if is_everyone else covariate_terms(rows)
         terms = terms.with_column(diagnosis)
         if "fold" in rows:  # each fold's model may follow the covariates in its own way
             terms = terms.varying_by(rows["fold"])

@@ -1,4 +1,4 @@
-"""Whether predictions follow site, age, sex, motion or missing data among people of the same diagnosis."""
+"""Whether predictions follow a covariate among people of the same diagnosis."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ def _partial_f_test(table: pd.DataFrame, confound: str, column: str) -> tuple[fl
     base = np.column_stack([np.ones(len(table)), table["label"]])
     if confound == MISSING_DATA:
         added = missing_terms(table)
-    elif confound in ("site", "sex"):
+    elif not pd.api.types.is_numeric_dtype(table[column]):
         added = pd.get_dummies(table[column], drop_first=True).to_numpy(float)
     else:
         level = stats.rankdata(table[column]) / len(table) - 0.5

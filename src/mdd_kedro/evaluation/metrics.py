@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.data.cohort.availability import missing_columns
 from mdd_kedro.data.cohort.people import person_numbers, unit_numbers
 from mdd_kedro.evaluation.estimates import (
     UNDEFINED,
@@ -14,6 +13,7 @@ from mdd_kedro.evaluation.estimates import (
     proportion,
     weighted_mean,
 )
+from mdd_kedro.harmonize.covariate_model import further_columns
 
 PAPER_METRICS = ["accuracy", "sensitivity", "specificity", "precision", "f1"]
 METRICS = [*PAPER_METRICS, "auc"]
@@ -24,7 +24,7 @@ _PHENOTYPES = ("age", "sex", "mean_fd", "episode", "medication", "person", "grou
 
 def with_people(predictions: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
     """Add each row's phenotypes, its ``unit``, and its ``weight`` among its person's scored scans."""
-    people = subjects.filter(["subject_id", *_PHENOTYPES, *missing_columns(subjects)])
+    people = subjects.filter(["subject_id", *_PHENOTYPES, *further_columns(subjects)])
     people = people.assign(owner=person_numbers(subjects), unit=unit_numbers(subjects))
     table = predictions.merge(people, on="subject_id", validate="many_to_one")
     alike = [name for name in ("model", "repeat", "owner") if name in table]

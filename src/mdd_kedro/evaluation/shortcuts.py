@@ -21,7 +21,7 @@ from mdd_kedro.evaluation.audit import FIXED_TEST_FITS
 from mdd_kedro.evaluation.metrics import scores, with_people
 from mdd_kedro.evaluation.permutation import shuffle_labels
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
-from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer, residual_tiles
+from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import Fold
@@ -40,18 +40,20 @@ class _KnowsDiagnosis(Harmonizer):
 
     def transform(self, values: Array | Rows, covariates: Covariates) -> Array:
         out = Rows.of(values).read()
-        out -= self.confounds.effect(covariates.age_sex)
+        out -= self.effect(covariates)
         labels = np.array([[self.labels[subject]] for subject in covariates.subject_id.tolist()])
         return self.combat.adjust(out, covariates.site, labels)
 
 
 def _with_diagnosis(fitted: FittedHarmonization, sample: Sample) -> FittedHarmonization:
     preprocessor = fitted.preprocessor
-    confounds = preprocessor.harmonizer.confounds
-    tiles = residual_tiles(preprocessor.apply(sample).raw, sample.covariates, confounds)
+    usual = preprocessor.harmonizer
+    tiles = usual.residuals(preprocessor.apply(sample).raw, sample.covariates)
     combat = ComBat.fit(SiteMoments.of(tiles, sample.covariates.site, sample.labels[:, None]))
     labels = dict(zip(sample.ids.tolist(), sample.labels.tolist(), strict=True))
-    harmonizer = _KnowsDiagnosis(confounds, combat, sample.ids, labels)
+    harmonizer = _KnowsDiagnosis(
+        usual.confounds, combat, sample.ids, labels, regression=usual.regression
+    )
     return FittedHarmonization(replace(preprocessor, harmonizer=harmonizer))
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from mdd_kedro.data.cohort.availability import lacked, missing_columns
+from mdd_kedro.data.cohort.availability import lacked
 from mdd_kedro.errors import StudyError, a_few, listed
 from mdd_kedro.estimators.covariates import CovariatesOnly
 from mdd_kedro.evaluation.inference import compare, holm
 from mdd_kedro.evaluation.populations import Scoring
+from mdd_kedro.harmonize.covariate_model import further_columns
 from mdd_kedro.parameters import uses
 from mdd_kedro.parameters.dotted import flatten
 
@@ -54,15 +55,12 @@ def require_paired(first: Finished, second: Finished) -> None:
 
 
 def _subjects(first: Finished, second: Finished) -> pd.DataFrame:
-    """The first's, with the second's gaps too."""
-    gaps = second.subjects.set_index("subject_id")[missing_columns(second.subjects)]
-    gaps = gaps.reindex(first.subjects["subject_id"]).set_axis(first.subjects.index)
-    same = [
-        name
-        for name in gaps.columns
-        if name in first.subjects and gaps[name].equals(first.subjects[name])
-    ]
-    return first.subjects.join(gaps.drop(columns=same), rsuffix=" in the second")
+    """The first's, with the second's covariates and gaps too, so that both are judged alike."""
+    further = second.subjects.set_index("subject_id")[further_columns(second.subjects)]
+    further = further.reindex(first.subjects["subject_id"]).set_axis(first.subjects.index)
+    shared = further.columns.intersection(first.subjects.columns)
+    same = [name for name in shared if further[name].equals(first.subjects[name])]
+    return first.subjects.join(further.drop(columns=same), rsuffix=" in the second")
 
 
 def compare_studies(first: Finished, second: Finished) -> pd.DataFrame:

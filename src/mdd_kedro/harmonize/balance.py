@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import scan_weights
-from mdd_kedro.harmonize.covariate_model import COVARIATES, covariate_terms, fit_logistic
+from mdd_kedro.harmonize.covariate_model import covariate_terms, fit_logistic
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,11 @@ class Balance:
         return float(2 * self.weights.sum())
 
 
-def balance(subjects: pd.DataFrame, covariates: Sequence[str] = COVARIATES) -> Balance:
+def balance(subjects: pd.DataFrame, covariates: Sequence[str] | None = None) -> Balance:
+    """Under the named covariates, or under all that the subjects have."""
     mixed = np.ones(len(subjects), bool)
     settled_sites = 0
-    if "site" in covariates:
+    if covariates is None or "site" in covariates:
         mixed = subjects.groupby("site")["label"].transform("nunique").to_numpy() > 1
         settled_sites = subjects["site"][~mixed].nunique()
     weights = np.zeros(len(subjects))

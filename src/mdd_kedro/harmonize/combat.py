@@ -22,6 +22,7 @@ class SiteMoments:
     means: Array  # [sites, features]
     squares: Array  # [sites, features] summed squared deviations from the site's mean
     slopes: Array  # [covariates, features]
+    overall: Array  # [subjects] each one's summed z-scores within the site
 
     @classmethod
     def of(cls, tiles: Tiles, site: Array, covariates: Array | None = None) -> "SiteMoments":
@@ -33,6 +34,7 @@ class SiteMoments:
         means = []
         squares = []
         slopes = []
+        overall = np.zeros(len(site))
         for _, tile in tiles:
             origin = tile[0].copy()  # makes a constant feature exactly zero
             tile -= origin
@@ -42,9 +44,11 @@ class SiteMoments:
             indicator = members.astype(tile.dtype)
             mean = indicator @ tile / counts[:, None].astype(tile.dtype)
             tile -= mean[codes]
+            sd = np.sqrt(np.einsum("ij,ij->j", tile, tile) / len(site))
+            overall += tile @ (1 / np.where(sd > 0, sd, np.inf))
             squares.append(indicator @ np.square(tile, out=tile))
             means.append(mean + origin)
-        return cls(sites, counts, np.hstack(means), np.hstack(squares), np.hstack(slopes))
+        return cls(sites, counts, np.hstack(means), np.hstack(squares), np.hstack(slopes), overall)
 
     @property
     def mean(self) -> Array:
@@ -55,6 +59,33 @@ class SiteMoments:
         """The pooled within-site standard deviation; zero where it is only rounding."""
         sd = np.sqrt(self.squares.sum(0) / int(self.counts.sum()))
         return np.where(sd > 10 * np.finfo(sd.dtype).eps * np.abs(self.mean), sd, 0)
+
+
+def _beyond_noise(
+    gamma_hat: Array, delta_hat: Array, n: int, moments: SiteMoments
+) -> tuple[Array, Array]:
+    """As ``_shrink``, with priors from which the noise of sampling has been taken.
+
+    ComBat takes all the spread of a site's means for real, so it removes half of a difference that
+    is pure chance, and thereby adds it to everyone whom it corrects afterwards.
+    """
+    total = int(moments.counts.sum())
+    of_one = 1 / n - 1 / total  # of the site's mean about everyone's, per unit of variance
+    size = max(float(delta_hat.mean()), 1e-6)
+    centre = float(gamma_hat.mean())
+    freedom = max(total - len(moments.sites), 1)
+    centre_noise = of_one * float(np.square(moments.overall / len(gamma_hat)).sum()) / freedom
+    spread = float(gamma_hat.var(ddof=len(gamma_hat) > 1))
+    common = centre * _real_share(centre**2, centre_noise)
+    gamma = common + (gamma_hat - centre) * _real_share(spread, of_one * size)
+    delta_noise = 2 * float(np.square(delta_hat).mean()) / (n + 1)
+    delta = size + (delta_hat - size) * _real_share(float(delta_hat.var()), delta_noise)
+    return gamma, delta
+
+
+def _real_share(observed: float, noise: float) -> float:
+    """The share of an observed variance that noise does not explain."""
+    return 1 - noise / observed if observed > noise else 0.0
 
 
 def _shrink(gamma_hat: Array, delta_hat: Array, n: int) -> tuple[Array, Array]:
@@ -96,11 +127,12 @@ class ComBat:
         return cls(moments.sites[:0], moments.mean, moments.sd, none, none, moments.slopes)
 
     @classmethod
-    def fit(cls, moments: SiteMoments) -> "ComBat":
+    def fit(cls, moments: SiteMoments, cautious: bool = False) -> "ComBat":
+        """A ``cautious`` one corrects only what exceeds the noise of sampling."""
         combat = cls.identity(moments)
-        return combat.with_sites(moments) if len(moments.sites) > 1 else combat
+        return combat.with_sites(moments, cautious) if len(moments.sites) > 1 else combat
 
-    def with_sites(self, moments: SiteMoments) -> "ComBat":
+    def with_sites(self, moments: SiteMoments, cautious: bool = False) -> "ComBat":
         """Add corrections that bring the sites of ``moments`` to this model's mean and spread."""
         chosen = np.flatnonzero(moments.counts >= MIN_SITE_SIZE)
         varying = self.sd > 0
@@ -111,7 +143,11 @@ class ComBat:
         for row, site in enumerate(chosen):
             n = int(moments.counts[site])
             gamma_hat = (moments.means[site, varying] - mean) / sd
-            gamma, delta = _shrink(gamma_hat, moments.squares[site, varying] / sd**2 / (n - 1), n)
+            delta_hat = moments.squares[site, varying] / sd**2 / (n - 1)
+            if cautious and varying.any():
+                gamma, delta = _beyond_noise(gamma_hat, delta_hat, n, moments)
+            else:
+                gamma, delta = _shrink(gamma_hat, delta_hat, n)
             shift[row, varying] = mean + gamma * sd
             scale[row, varying] = delta**-0.5
         return replace(

@@ -1,4 +1,4 @@
-"""Regression on site, age, sex, motion and missing data, only as flexible as the data ask for."""
+"""Regression on site, age, sex, motion and any other covariates, only as flexible as the data ask for."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.availability import missing_columns
+from mdd_kedro.data.cohort.people import own_covariates
 
 MISSING_DATA = "missing data"
 _COLUMNS = {"site": "site", "age": "age", "sex": "sex", "motion": "mean_fd"}
-COVARIATES = (*_COLUMNS, MISSING_DATA)
 
 _NEARLY_FREE = 0.01
 _PENALTIES = (3.0, 0.3, 0.03)
@@ -51,14 +51,27 @@ class Fit:
         return np.asarray(self.design @ self.coefficients)
 
 
+def covariate_name(column: str) -> str:
+    """What one of the parameter ``covariates`` is called here, and in the results."""
+    return "motion" if column == "mean_fd" else column
+
+
+def further_columns(subjects: pd.DataFrame) -> list[str]:
+    """The columns of covariates that only some studies have."""
+    return [*own_covariates(subjects).values(), *missing_columns(subjects)]
+
+
 def columns_of(subjects: pd.DataFrame, name: str) -> list[str]:
     """The subjects' columns that hold a covariate, and are not the same for everyone."""
-    columns = missing_columns(subjects) if name == MISSING_DATA else [_COLUMNS[name]]
+    own = (own_covariates(subjects) | _COLUMNS).get(name, "")
+    columns = missing_columns(subjects) if name == MISSING_DATA else [own]
     return [one for one in columns if one in subjects and subjects[one].nunique() > 1]
 
 
-def varying(subjects: pd.DataFrame, names: Sequence[str] = COVARIATES) -> list[str]:
-    """The covariates that are given, and are not the same for everyone."""
+def varying(subjects: pd.DataFrame, names: Sequence[str] | None = None) -> list[str]:
+    """The covariates, of all or of those named, that are given and are not the same for everyone."""
+    if names is None:
+        names = list(dict.fromkeys([*_COLUMNS, *own_covariates(subjects), MISSING_DATA]))
     return [name for name in names if columns_of(subjects, name)]
 
 
@@ -79,11 +92,11 @@ def _standardised(values: Array) -> Array:
     return np.asarray(np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))[:, None])
 
 
-def covariate_terms(subjects: pd.DataFrame, names: Sequence[str]) -> Terms:
+def covariate_terms(subjects: pd.DataFrame, names: Sequence[str] | None = None) -> Terms:
     names = varying(subjects, names)
     sites = _indicators(subjects["site"]) if "site" in names else np.ones((len(subjects), 1))
     slopes = [_indicators(subjects["sex"])[:, :1] - 0.5] if "sex" in names else []
-    gaps = [missing_terms(subjects)] if MISSING_DATA in names else []
+    categories = [missing_terms(subjects)] if MISSING_DATA in names else []
     optional = []
     for name in (name for name in ("age", "motion") if name in names):
         values = subjects[_COLUMNS[name]].to_numpy(float)
@@ -94,11 +107,21 @@ def covariate_terms(subjects: pd.DataFrame, names: Sequence[str]) -> Terms:
         bumps = np.exp(-((log_z - np.arange(-2, 2.5, 2 / 3)) ** 2))
         optional.append(np.hstack([bent, log_z**2 / 2, bumps]))
         if np.isnan(values).any():
-            gaps.append(np.isnan(values)[:, None])
+            categories.append(np.isnan(values)[:, None])
+    for column in (column for own, column in own_covariates(subjects).items() if own in names):
+        if not pd.api.types.is_numeric_dtype(subjects[column]):
+            categories.append(_indicators(subjects[column])[:, 1:])
+        else:
+            z = _standardised(subjects[column].to_numpy(float))
+            ranked = _standardised(subjects[column].rank().to_numpy())
+            slopes.append(z)
+            optional.append(
+                np.hstack([ranked, np.exp(-((ranked - np.arange(-2, 2.5, 2 / 3)) ** 2))])
+            )
     products = [a * b for i, a in enumerate(slopes) for b in slopes[:i]]
     if products:
         optional.append(np.hstack(products))
-    terms = Terms(np.hstack([sites, *slopes, *gaps]), slopes, optional)
+    terms = Terms(np.hstack([sites, *slopes, *categories]), slopes, optional)
     return terms.varying_by(subjects["site"]) if "site" in names else terms
 
 

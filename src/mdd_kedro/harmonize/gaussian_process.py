@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 from mdd_kedro.arrays import Array, Rows
 
+_BOTH = np.array([True, True])
 _NODES = 32
 _SHORTEST_AGE_SCALE = 0.1  # of the age range: the finest detail that the nodes resolve
 
@@ -97,8 +98,12 @@ class GaussianProcess:
     weights: Array  # [rank, features]
 
     @classmethod
-    def fit(cls, values: Rows, covariates: Array) -> "GaussianProcess":
-        """Fit to ``[subjects, features]`` values, given each subject's age and sex (0 or 1)."""
+    def fit(cls, values: Rows, covariates: Array, wanted: Array = _BOTH) -> "GaussianProcess":
+        """Fit to ``[subjects, features]`` values, given each subject's age and sex (0 or 1).
+
+        One of the two that is not ``wanted`` gets an infinite length scale, and so no effect.
+        """
+        covariates = covariates * wanted
         nodes, interpolate = _interpolation(covariates)
         basis, singular, right = np.linalg.svd(interpolate, full_matrices=False)
         used = singular > 1e-9 * singular[0]
@@ -118,6 +123,7 @@ class GaussianProcess:
             n_varying += standard.shape[1]
 
         kernel = _most_likely_kernel(nodes, loadings, moment / max(n_varying, 1), covariates)
+        kernel[1:3][~wanted] = np.inf
         signal, axes = np.linalg.eigh(loadings @ _covariance(nodes, nodes, kernel) @ loadings.T)
         matters = signal > 1e-9 * kernel[3]
         signal = signal[matters]

@@ -33,7 +33,7 @@ def _with_site_means(values: Array, site: Array) -> Array:
 
 
 def fit_patchy(rows: Rows, covariates: Covariates, params: HarmonizationParams) -> Harmonizer:
-    """A gap is filled with what age, sex and site predict, which is refitted a few times."""
+    """A gap is filled with what the covariates and site predict, which is refitted a few times."""
     values = rows.read()
     is_gap = np.isnan(values)
     if not is_gap.any():
@@ -41,7 +41,7 @@ def fit_patchy(rows: Rows, covariates: Covariates, params: HarmonizationParams) 
     values[:, (~is_gap).sum(0) < _FEWEST_VALUES] = 0
     filled = _with_site_means(values, covariates.site)
     for _ in range(_ROUNDS):
-        effect = Harmonizer.fit(filled, covariates, params).confounds.effect(covariates.age_sex)
+        effect = Harmonizer.fit(filled, covariates, params).effect(covariates)
         filled = np.where(
             is_gap, effect + _with_site_means(values - effect, covariates.site), values
         )
@@ -50,7 +50,7 @@ def fit_patchy(rows: Rows, covariates: Covariates, params: HarmonizationParams) 
 
 def with_patchy_sites(harmonizer: Harmonizer, rows: Rows, covariates: Covariates) -> Harmonizer:
     """As ``Harmonizer.with_sites``."""
-    effect = harmonizer.confounds.effect(covariates.age_sex)
+    effect = harmonizer.effect(covariates)
     residuals = rows.read() - effect
     unseen = np.isnan(residuals).all(0)
     residuals[:, unseen] = harmonizer.combat.mean[unseen]

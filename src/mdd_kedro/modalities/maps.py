@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from mdd_kedro.arrays import Array, Arrays, Rows
+from mdd_kedro.arrays import Array, Arrays, Rows, digest
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.atlases.catalogue import TITLES
 from mdd_kedro.data.cohort.derived_maps import has_arbitrary_units
 from mdd_kedro.data.cohort.images import grey_matter_template
 from mdd_kedro.data.cohort.records import Finding
-from mdd_kedro.data.scans.extraction import CohortMaps, digest, flawed, read_maps
+from mdd_kedro.data.scans.extraction import CohortMaps, flawed, read_maps
 from mdd_kedro.data.scans.layout import PATCH_SIDE
 from mdd_kedro.data.scans.map_habits import unusual_maps, usual_habits
 from mdd_kedro.data.scans.voxels import PREVIEW, MapReader

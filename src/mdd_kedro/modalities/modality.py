@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mdd_kedro.arrays import Array, Arrays, Rows, row_blocks
+from mdd_kedro.arrays import Array, Arrays, Rows, digest, row_blocks
 from mdd_kedro.data.scans import duplicates
-from mdd_kedro.data.scans.extraction import digest
 from mdd_kedro.modalities.features.graphs import Graphs
 
 if TYPE_CHECKING:

@@ -19,6 +19,15 @@ from mdd_kedro.modalities.modality import Circumstances, Representation
 from mdd_kedro.modalities.preprocessing import Features
 from mdd_kedro.modalities.reading import FileModality, Source, Taken
 
+_LEAST_SPREAD = 0.25
+"""Of a column's own SD. Harmonisation leaves almost nothing of a column that follows sex or age, and
+by that measure an exception to the rule would lie a hundred SDs out."""
+
+
+def _sd_within_sites(values: Array, site: Array) -> Array:
+    table = pd.DataFrame(values)
+    return (table - table.groupby(site).transform("mean")).std(ddof=0).fillna(0).to_numpy()
+
 
 @dataclass(frozen=True)
 class WithGaps(Representation):
@@ -29,15 +38,15 @@ class WithGaps(Representation):
     def moments(self, training: Features) -> tuple[Array, Array]:
         """Of the values that were measured, so that a filled one lies at their very centre."""
         mean, sd = super().moments(training)
-        if not np.isnan(values := training.raw.read()).any():
-            return mean, sd
-        known = np.ma.masked_invalid(
-            training.preprocessor.harmonizer.transform(values, training.covariates)
-        )
+        values = training.raw.read()
         has_gaps = np.isnan(values).any(0) & (sd > 0)
-        return np.where(has_gaps, known.mean(0).filled(0), mean), np.where(
-            has_gaps, known.std(0).filled(0), sd
-        )
+        if has_gaps.any():
+            harmonized = training.preprocessor.harmonizer.transform(values, training.covariates)
+            known = np.ma.masked_invalid(harmonized)
+            mean = np.where(has_gaps, known.mean(0).filled(0), mean)
+            sd = np.where(has_gaps, known.std(0).filled(0), sd)
+        least = _LEAST_SPREAD * _sd_within_sites(values, training.covariates.site)
+        return mean, np.where(sd > 0, np.maximum(sd, least), 0).astype(sd.dtype)
 
 
 def _wanted_columns(source: Source) -> list[str]:

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from mdd_kedro.arrays import Array, Arrays, Rows, prefixed, under
+from mdd_kedro.arrays import Array, Arrays, Rows, digest, prefixed, under
 from mdd_kedro.data.cohort import dpabi
 from mdd_kedro.data.cohort.images import is_image
 from mdd_kedro.data.cohort.records import Cohort, file_column, series_column
 from mdd_kedro.data.cohort.series import read_series
 from mdd_kedro.data.scans.cohort_series import AtlasSeries, read_signals
 from mdd_kedro.data.scans.connectivity import Series, edge_table, fisher_z, upper_triangle
-from mdd_kedro.data.scans.extraction import digest
 from mdd_kedro.data.scans.signals import SignalReader
 from mdd_kedro.errors import StudyError, listed
 from mdd_kedro.modalities.correlations import Correlations, Tangent

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from mdd_kedro.parameters.base import Count, Many, Model, Params
+from mdd_kedro.parameters.base import Count, Covariates, Many, Model, Params
 from mdd_kedro.parameters.dotted import look_up
 from mdd_kedro.parameters.models import (
     EnsembleParams,
@@ -101,6 +101,10 @@ class Parameters(Params):
     bold: Annotated[BoldParams, Use(("series",), bundle=True, in_python=False)] = BoldParams()
     exclude: Annotated[ExclusionParams, _OF_TABLE] = ExclusionParams()
     select: Annotated[dict[str, Annotated[Many[str], Field(min_length=1)]], _OF_TABLE] = {}
+    covariates: Annotated[Covariates, Use(("cohort", "harmonization"), bundle=True)] = [
+        "age",
+        "sex",
+    ]
     simulation: Annotated[SimulationParams, Use(("cohort",), in_python=False)] = SimulationParams()
     cv: Annotated[CvParams, Use(("splits",))] = CvParams()
     harmonization: Annotated[HarmonizationParams, Use(("harmonization",), bundle=True)] = (
@@ -118,6 +122,12 @@ class Parameters(Params):
     cluster: Annotated[ClusterParams, Use(reported=False, in_python=False)] = ClusterParams()
     tracking: Annotated[TrackingParams, Use(in_python=False)] = TrackingParams()
 
+    @model_validator(mode="after")
+    def _tell_harmonization(self) -> Self:
+        own = self.harmonization.model_copy(update={"covariates": tuple(self.covariates)})
+        object.__setattr__(self, "harmonization", own)  # the model is frozen
+        return self
+
     def where(self, test: Callable[[Use], object]) -> dict[str, Any]:
         """The values of the parameters whose use passes the test, by their dotted names."""
         dumped = self.model_dump()
@@ -129,6 +139,8 @@ class Parameters(Params):
 
 def _declared(group: type[BaseModel], inherited: Use | None) -> Iterator[tuple[str, Use]]:
     for name, field in group.model_fields.items():
+        if field.exclude:
+            continue
         use = next((item for item in field.metadata if isinstance(item, Use)), inherited)
         if isinstance(field.default, Params):
             inner = _declared(type(field.default), use)

@@ -31,6 +31,22 @@ def _model_name(name: str) -> str:
 Model = Annotated[str, AfterValidator(_model_name)]
 
 
+_USUAL = {"age": "age", "sex": "sex", "gender": "sex"} | dict.fromkeys(
+    ("meanfd", "fd", "motion"), "mean_fd"
+)
+
+
+def _covariate_names(names: list[str]) -> list[str]:
+    """The usual ones under their usual names. Site is always removed, by ComBat."""
+    plain = {re.sub(r"[\W_]", "", name).casefold(): name for name in names}
+    return list(
+        dict.fromkeys(_USUAL.get(key, name) for key, name in plain.items() if key != "site")
+    )
+
+
+Covariates = Annotated[Many[str], AfterValidator(_covariate_names)]
+
+
 class Params(BaseModel):
     model_config = ConfigDict(
         extra="forbid",

@@ -17,7 +17,12 @@ class HarmonizationParams(Params):
     age_sex: bool = True
     site: bool = True
     engine: Literal["sums", "neuroharmonize"] = "sums"
+    cautious: bool = True
     functional: Literal["edges", "timeseries"] = "edges"
+    covariates: tuple[str, ...] = Field(default=("age", "sex"), exclude=True)  # the study's, copied
+
+    def removes(self, covariate: str) -> bool:
+        return covariate in self.covariates and (self.age_sex or covariate not in ("age", "sex"))
 
 
 class GraphParams(Params):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mdd_kedro.data.cohort.availability import missing_column
 from mdd_kedro.data.cohort.gaps import Gaps
+from mdd_kedro.data.cohort.people import own_covariates
 from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.evaluation.tables import origin
@@ -32,7 +33,9 @@ class AtlasData:
 
     @cached_property
     def people_key(self) -> str:
-        return fingerprint(self.subjects.filter(_SEEN_BY_MODELS))
+        return fingerprint(
+            self.subjects.filter([*_SEEN_BY_MODELS, *own_covariates(self.subjects).values()])
+        )
 
     @cached_property
     def keys(self) -> dict[str, str]:

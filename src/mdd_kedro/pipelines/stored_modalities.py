@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdd_kedro.arrays import Array, Arrays, prefixed, under
+from mdd_kedro.arrays import Array, Arrays, digest, prefixed, under
 from mdd_kedro.data.cohort.gaps import Gaps
 from mdd_kedro.data.cohort.records import Cohort, of_modality
-from mdd_kedro.data.scans.extraction import digest
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.store import Entry, Record
 from mdd_kedro.modalities.kinds import kind_named, name_of_kind

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdd_kedro.data.atlases.catalogue import TITLES
-from mdd_kedro.harmonize.covariate_model import MISSING_DATA, varying
+from mdd_kedro.harmonize.covariate_model import covariate_name, varying
 from mdd_kedro.report.results import Results
 from mdd_kedro.validation.model import Study
 
@@ -39,6 +39,7 @@ def context(results: Results) -> dict[str, Any]:
     modalities = results.sample.modalities
     title = _atlas_title(results)
     checkup = results.tables["checkup"]
+    named = list(map(covariate_name, results.params.covariates))
     study = Study(
         params=results.params,
         cite=References(),
@@ -53,15 +54,22 @@ def context(results: Results) -> dict[str, Any]:
         models=results.models,
         modalities=modalities,
         logs=results.logs,
-        covariates=[name for name in varying(results.subjects) if name != MISSING_DATA],
+        covariates=varying(results.subjects, list(dict.fromkeys(["site", *named, "motion"]))),
     )
     read = [name for name in modalities if any(name in model.reads for model in results.models)]
     titles = dict.fromkeys(modality.title for modality in modalities.values())
     without_atlas = ", ".join(titles if results.atlas else modalities)
+    h = results.params.harmonization
     site = results.subjects["site"]
     return {
         "source": f"{title} atlas" if title else without_atlas,
         "read": read,
+        "by_process": [
+            name for name in ("age", "sex") if name in study.covariates and h.removes(name)
+        ],
+        "by_regression": [
+            name for name in named if name in study.covariates and name not in ("age", "sex")
+        ],
         "noted": study.noted,
         "cite": study.cite,
         "describe_modalities": lambda: _joined(

@@ -21,6 +21,7 @@ import pandas as pd
 from mdd_kedro.arrays import Allocate, Array, Arrays, Rows, in_memory
 from mdd_kedro.data.cohort.availability import availability, concerning, missing_columns
 from mdd_kedro.errors import StudyError
+from mdd_kedro.harmonize.covariate_model import further_columns
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.guard import require_unseen
@@ -48,7 +49,7 @@ class FittedSteps:
 
     def present(self, sample: Sample) -> People:
         """The people as a model may see them when it predicts: without their diagnoses."""
-        shown = sample.subjects.filter([*_SHOWN_AT_TEST, *missing_columns(sample.subjects)])
+        shown = sample.subjects.filter([*_SHOWN_AT_TEST, *further_columns(sample.subjects)])
         return People(replace(sample, subjects=shown), self)
 
 
@@ -138,7 +139,7 @@ class TrainingSet(_Part):
 
     @cached_property
     def targets(self) -> Targets:
-        return Targets.of(self.sample.subjects)
+        return Targets.of(self.sample.subjects, self.params.covariates)
 
 
 class Fold:

@@ -1,6 +1,6 @@
 """What a fold's models learn from, and how their probabilities become decisions."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +8,25 @@ import pandas as pd
 from scipy.special import logit
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.errors import listed
 from mdd_kedro.harmonize.balance import balance
-from mdd_kedro.harmonize.covariate_model import MISSING_DATA
+from mdd_kedro.harmonize.covariate_model import MISSING_DATA, covariate_name
+from mdd_kedro.modalities.modality import Circumstances
 
 _BALANCED = ("site", "age", "sex", MISSING_DATA)
 _FEWEST_COMPARABLE = 2
 _LIGHT = 0.5  # of a class's usual weight
 
 
-def describe_weights(cite: Callable[[str], str], learners: str = "Networks") -> str:
+def describe_weights(study: Circumstances, learners: str = "Networks") -> str:
     """The sentence of the methods paragraph."""
+    names = dict.fromkeys(["site", "age", "sex", *map(covariate_name, study.params.covariates)])
     source = (
         "Li, Morgan and Zaslavsky 2018, Journal of the American Statistical Association 113:390"
     )
     return (
-        f"{learners} learned under overlap weights {cite(source)}, which make diagnosis "
-        "independent of site, age and sex."
+        f"{learners} learned under overlap weights {study.cite(source)}, which make diagnosis "
+        f"independent of {listed(list(names))}."
     )
 
 
@@ -34,17 +37,20 @@ def decide(probability: Array, patient_share: float) -> Array:
 
 @dataclass(frozen=True)
 class Targets:
-    """Labels, and weights under which site, age, sex and missing data say nothing about them."""
+    """Labels, and weights under which the covariates and missing data say nothing about them."""
 
     labels: Array
     weights: Array  # 1 on average where positive; zero for rows that are not to be learned from
     patient_share: float
 
     @classmethod
-    def of(cls, subjects: pd.DataFrame) -> "Targets":
+    def of(cls, subjects: pd.DataFrame, covariates: Sequence[str] = ()) -> "Targets":
+        """``covariates`` are the study's. The usual ones are balanced whether they are named or not."""
         labels = subjects["label"].to_numpy(int)
         weights = np.zeros(len(subjects))
-        overlap = balance(subjects, _BALANCED)
+        overlap = balance(
+            subjects, list(dict.fromkeys([*_BALANCED, *map(covariate_name, covariates)]))
+        )
         if overlap.comparable >= _FEWEST_COMPARABLE:
             weights = overlap.weights / overlap.weights[overlap.weights > 0].mean()
         return cls(labels, weights, float(labels.mean()))

@@ -103,28 +103,28 @@ def _numbers(cells: pd.Series) -> Array:
     return to_numbers(cells).to_numpy()
 
 
-def _categories(cells: pd.Series) -> "pd.Series[str]":
+def categories(cells: pd.Series) -> "pd.Series[str]":
     """'None' is an answer, as for medication, although it is no number."""
     text = cells.astype("str").fillna("").str.normalize("NFKC").str.casefold()
     text = text.str.split().str.join(" ").str.rstrip(".")
     return text.mask(text.map(is_missing).astype(bool) & (text != "none"))
 
 
-def _levels(cells: pd.Series) -> list[str]:
+def levels_of(cells: pd.Series) -> list[str]:
     """A column's categories; none if most of what it holds is numbers."""
     if pd.api.types.is_numeric_dtype(cells):
         return []
     filled = (~cells.map(is_missing).astype(bool)).sum()
     if 2 * np.isfinite(_numbers(cells)).sum() > filled:
         return []
-    return sorted(_categories(cells).dropna().unique())
+    return sorted(categories(cells).dropna().unique())
 
 
 def _features(cells: pd.Series, levels: Sequence[str]) -> Array:
     """A category that is not among the levels counts as missing."""
     if not levels:
         return _numbers(cells)[:, None]
-    indicators = _categories(cells).fillna("").to_numpy(str)[:, None] == np.array(levels)
+    indicators = categories(cells).fillna("").to_numpy(str)[:, None] == np.array(levels)
     return np.where(indicators.any(1, keepdims=True), indicators, np.nan)
 
 
@@ -143,7 +143,7 @@ def _choose_levels(
 ) -> dict[str, list[str]]:
     chosen = {}
     for name, cells in table.items():
-        levels = _levels(cells)
+        levels = levels_of(cells)
         if len(levels) > min(_MOST_LEVELS, max(2, len(table) / 3)):
             reason = f"{name} holds {len(levels)} different texts, too many for categories"
         elif len(levels) == 1 or not (levels or np.isfinite(_numbers(cells)).any()):
@@ -178,7 +178,7 @@ def tabulate(
         cells = table[column]
         findings += _unread(cells, part, ids)
         if own and levels is None:
-            require_other_codes(_categories(cells[wanted]), label, f"Column {column} of {name}")
+            require_other_codes(categories(cells[wanted]), label, f"Column {column} of {name}")
         elif not own and not pd.api.types.is_numeric_dtype(cells):
             require_no_thousands(cells.to_frame(), f"Column {column} of {name}")
     values = np.hstack(parts)

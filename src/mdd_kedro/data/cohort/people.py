@@ -5,6 +5,15 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 
+OWN_COVARIATE = "covariate_"
+"""How the subjects' columns start that hold the study's own covariates."""
+
+
+def own_covariates(subjects: pd.DataFrame) -> dict[str, str]:
+    """The columns of the study's own covariates, by their names."""
+    columns = (name for name in subjects.columns if name.startswith(OWN_COVARIATE))
+    return {column.removeprefix(OWN_COVARIATE): column for column in columns}
+
 
 def _numbers(subjects: pd.DataFrame, column: str) -> Array:
     """One number per value of the column. A row without a value gets a number of its own."""

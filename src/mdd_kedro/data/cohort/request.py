@@ -23,12 +23,12 @@ class Request:
     frame: pd.DataFrame | None = None  # a table in memory, whose paths start from ``path``
     has_tables: bool = False  # regional measures take the place of grey-matter maps
     modalities: Mapping[str, ModalityParams] = field(default_factory=dict)
-    selected: tuple[str, ...] = ()  # the columns under ``select``
+    other_columns: tuple[str, ...] = ()  # those of ``select`` and ``covariates``
 
     @property
     def named_columns(self) -> set[str]:
-        """The cohort table's columns that ``select`` and the declared modalities use, in any spelling."""
-        used = set(self.selected)
+        """The cohort table's columns that the parameters name, in any spelling."""
+        used = set(self.other_columns)
         for name, declared in self.modalities.items():
             used |= {name, *declared.columns, *fields_of(declared.path or "")}
         return used

@@ -1,6 +1,5 @@
 """Reading a whole cohort's maps, or other files. A flawed one gives a finding and an empty row."""
 
-import hashlib
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -18,11 +17,6 @@ from mdd_kedro.data.scans.screen import commonest
 from mdd_kedro.data.scans.voxels import PREVIEW, MapReader
 from mdd_kedro.engine.progress import map_subjects
 from mdd_kedro.errors import FlawedScan
-
-
-def digest(values: Array) -> int:
-    """Identify a subject's features, so that a file that was only moved or touched is not new."""
-    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(values).data).digest()[:7])
 
 
 def existing(path: str, what: str) -> Path:

@@ -218,5 +218,5 @@ class TorchModel(Adapter):
             f"{self.introduction(study)} graphs, and was trained with Adam in batches of "
             f"{params.batch_size} for at most {params.epochs} epochs; it was stopped and calibrated on "
             f"about {study.params.cv.validation_share:.0%} of the training subjects{search}.",
-            describe_weights(study.cite),
+            describe_weights(study),
         ]

@@ -243,9 +243,7 @@ class ScikitLearnModel(Adapter):
             f"cross-validation {search}calibrated its scores."
         ]
         if _weights_argument(self.new_estimator({}, 0)):
-            sentences.append(
-                describe_weights(study.cite, "Models from scikit-learn that take weights")
-            )
+            sentences.append(describe_weights(study, "Models from scikit-learn that take weights"))
         return sentences
 
 

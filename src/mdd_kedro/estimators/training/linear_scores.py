@@ -12,6 +12,7 @@ from mdd_kedro.arrays import TILE_VALUES, Array, Arrays, prefixed, row_blocks, s
 from mdd_kedro.data.cohort.people import members, unit_numbers
 from mdd_kedro.estimators.training.ridge import fit_ridge
 from mdd_kedro.harmonize.harmonizer import Covariates
+from mdd_kedro.harmonize.regression import Basis
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.sample import Sample
 
@@ -21,21 +22,11 @@ if TYPE_CHECKING:
 MAX_DUAL_SUBJECTS = 2500
 """The solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
 
-_SUBJECTS_FOR_AGE_CURVE = 50  # fewer cannot spare its five degrees of freedom
-
-
-def _log_age(covariates: Covariates) -> Array:
-    ages = np.log(covariates.age_sex[:, 0])
-    return np.array([ages.mean(), max(ages.std(), 0.01)])
-
 
 def _age_basis(covariates: Covariates, log_age: Array) -> Array:
-    """A constant and, given the mean and SD of log age, five bumps that tile the age range."""
+    """A constant and, given the mean and SD of log age, bumps that tile the age range."""
     constant = np.ones((len(covariates.site), 1))
-    if not len(log_age):
-        return constant
-    z = (np.log(covariates.age_sex[:, :1]) - log_age[0]) / log_age[1]
-    return np.hstack([constant, 0.9 * np.exp(-((z - np.arange(-2, 3)) ** 2))])
+    return np.hstack([constant, covariates.age_bumps(log_age)]) if len(log_age) else constant
 
 
 @dataclass(frozen=True)
@@ -81,15 +72,12 @@ class LinearFit:
 
 
 def _nuisance(covariates: Covariates, params: HarmonizationParams) -> Array:
-    """Design matrix of site, age and sex. Harmonisation has taken these out of the training rows."""
-    columns = [np.ones((len(covariates.site), 1))]
-    if params.site:
-        columns.append(covariates.site[:, None] == np.unique(covariates.site))
-    if params.age_sex:
-        columns.append(covariates.age_sex - covariates.age_sex.mean(0))
-    if params.age_sex and len(covariates.site) >= _SUBJECTS_FOR_AGE_CURVE:
-        columns.append(_age_basis(covariates, _log_age(covariates)))
-    return np.hstack(columns)
+    """Design matrix of site and the covariates. Harmonisation has taken these out of the training rows."""
+    design = covariates.design(params)
+    if not (further := covariates.further(params)):
+        return design
+    own = Basis.fit(further).design(further)
+    return np.hstack([design, (own - own.mean(0)) / own.std(0).clip(1e-12)])
 
 
 def _blocks(features: Features, rows: Array) -> Iterator[tuple[slice, Array]]:
@@ -115,7 +103,7 @@ def fit_linear(
     """Fit one ridge to several sets of the sample's features, each with its share of the kernel."""
     covariates = sample.covariates
     units = unit_numbers(sample.subjects)
-    log_age = _log_age(covariates) if by_age else np.empty(0)
+    log_age = covariates.log_age() if by_age else np.empty(0)
     basis = _age_basis(covariates, log_age)
     weights = [np.zeros((basis.shape[1], one.raw.n_features), np.float32) for one, _ in inputs]
     held_out = np.empty(len(sample))

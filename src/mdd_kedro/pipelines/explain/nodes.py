@@ -39,7 +39,7 @@ def _models(plan: Plan) -> list[Model]:
 def _attribute(_: Path, stored: StoredFold, model: Model) -> Record:
     partition = stored.partition
     # These weights only average the results; nothing learns from them.
-    targets = Targets.of(concerning(partition.data.subjects, model.reads))
+    targets = Targets.of(concerning(partition.data.subjects, model.reads), stored.params.covariates)
     targets = targets.select(partition.split.test)
     return Record(importance.fold_importance(stored.open(), model, targets))
 

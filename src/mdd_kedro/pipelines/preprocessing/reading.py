@@ -9,6 +9,7 @@ from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.atlases.atlas import Atlas, load_atlas
 from mdd_kedro.data.atlases.files import locate
 from mdd_kedro.data.cohort.choices import apply_choices
+from mdd_kedro.data.cohort.covariates import add_covariates
 from mdd_kedro.data.cohort.discover import read_cohort
 from mdd_kedro.data.cohort.records import Cohort
 from mdd_kedro.data.cohort.request import Request
@@ -66,10 +67,11 @@ def read_candidates(given: list[Path], simulated: Entries, parameters: dict[str,
             params.inputs,
             has_tables=has_tables,
             modalities=params.modalities,
-            selected=tuple(params.select),
+            other_columns=(*params.select, *params.covariates),
         )
     )
     apply_choices(cohort, params)
+    add_covariates(cohort, params.covariates)
     if not (kinds := kinds_of(cohort, params)):
         raise StudyError(
             f"{path} names no scans. Add a gm, timeseries or connectivity column, or give a "

@@ -3,6 +3,8 @@
 cohort: null  # a cohort table or a dataset folder; null runs the simulation
 structural_tables: []
 modalities: {}
+target: diagnosis
+positive: null
 select: {}
 covariates: [age, sex]
 atlas: dose

@@ -9,6 +9,7 @@ from mdd_kedro import StudyError, cross_validate
 from mdd_kedro.arrays import Rows
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort.giveaways import require_no_giveaway
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.modalities.table import Table
@@ -102,7 +103,9 @@ def test_honest_columns_are_not_refused_in_small_cohorts():
     for people in (12, 20, 40):
         values = np.hstack([rng.normal(size=(people, 3000)), rng.integers(5, size=(people, 40))])
         assert (
-            require_no_giveaway(values, np.arange(people) % 2.0, list(map(str, range(3040))))
+            require_no_giveaway(
+                values, np.arange(people) % 2.0, list(map(str, range(3040))), Question()
+            )
             is None
         )
 

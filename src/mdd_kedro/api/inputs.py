@@ -61,7 +61,8 @@ def _read_people(people: pd.DataFrame, params: Parameters) -> tuple[Cohort, Arra
         (),
         params.inputs,
         frame=people,
-        other_columns=(*params.select, *params.covariates),
+        by_diagnosis=params.is_case_control,
+        other_columns=(params.target, *params.select, *params.covariates),
     )
     cohort = table_reader.read(request, _PEOPLE, request.path)
     subjects = without_paths(cohort.subjects).sort_values("subject_id")

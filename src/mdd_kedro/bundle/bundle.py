@@ -21,8 +21,10 @@ from mdd_kedro.bundle.register import Register
 from mdd_kedro.bundle.storage import Stored
 from mdd_kedro.data.cohort.covariates import add_covariates
 from mdd_kedro.data.cohort.discover import dataset_kind, read_cohort
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, MISSING, Cohort, Finding
 from mdd_kedro.data.cohort.request import Request
+from mdd_kedro.data.cohort.target import apply_known_target
 from mdd_kedro.errors import StudyError, a_few, listed
 from mdd_kedro.estimators.registry import spelled
 from mdd_kedro.explain.regions import describe_regions
@@ -75,6 +77,7 @@ class Bundle:
         self.description = stored.description
         self.arrays = stored.arrays
         self.models: list[str] = self.description["models"]
+        self.question = Question(**self.description["training"]["question"])
         self._register = Register(stored.register) if stored.register else None
         params = Parameters.model_validate(self.description["parameters"] | {"device": device})
         self._covariates = params.covariates
@@ -115,6 +118,7 @@ class Bundle:
             atlases,
             inputs or InputParams(),
             labelled=False,
+            by_diagnosis=self.question.is_case_control,
             frame=frame,
             has_tables=self._intake.kinds.get("structural") is not GreyMatter,
             modalities=self._intake.declarations(given),
@@ -154,6 +158,7 @@ class Bundle:
             raise StudyError(
                 f"The bundle has no model {unknown[0]}. It has {', '.join(self.models)}."
             )
+        cohort = self._as_in_training(cohort)
         paths = [str(path) for path in ([tables] if isinstance(tables, str | Path) else tables)]
         sources = [
             self._intake.source(name, cohort, paths)
@@ -163,8 +168,6 @@ class Bundle:
         remedies = {one.name: self._intake.kinds[one.name].absence(one) for one in sources}
         absent = {name: remedy for name, remedy in remedies.items() if remedy}
         possible = self._possible(wanted, absent, bool(models))
-        self._align_covariates(cohort)
-        add_covariates(cohort, self._covariates, self.description["training"]["categorical"])
         needs = [
             own for model in possible for own in self._needs(model) if not set(own) & set(absent)
         ]
@@ -175,6 +178,15 @@ class Bundle:
             for subject in read.sample.ids.tolist()
         )
         return read, possible
+
+    def _as_in_training(self, given: Cohort) -> Cohort:
+        """A copy with the bundle's labels and covariates."""
+        cohort = replace(given, subjects=given.subjects.copy(), findings=list(given.findings))
+        self._align_covariates(cohort)
+        if not self.question.is_case_control:
+            apply_known_target(cohort, self.question)
+        add_covariates(cohort, self._covariates, self.description["training"]["categorical"])
+        return cohort
 
     def _align_covariates(self, cohort: Cohort) -> None:
         """Spell sites as the training did, and refuse another coding of sex."""
@@ -282,10 +294,12 @@ class Bundle:
         label = reference.subjects["label"].to_numpy(float)
         if np.isnan(label).all():
             log.warning(
-                "The reference scans of site %s have no diagnoses, so %.0f%% are taken to be "
-                "patients, as in training. If that is not so, add a diagnosis column.",
+                "The reference scans of site %s have no labels, so %.0f%% are taken to be "
+                "%s, as in training. If that is not so, add a %s column.",
                 reference.covariates.site[0],
                 100 * training["patient_share"],
+                self.question.ones,
+                self.question.target,
             )
             return {}
         offsets = {}

@@ -4,10 +4,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mdd_kedro.data.cohort.question import Question
+
 
 def render_card(description: dict[str, Any]) -> str:
     loader = PackageLoader("mdd_kedro.bundle", ".")
     environment = Environment(
         loader=loader, undefined=StrictUndefined, trim_blocks=True, autoescape=True
     )
-    return environment.get_template("model_card.md.jinja").render(description)
+    question = Question(**description["training"]["question"])
+    return environment.get_template("model_card.md.jinja").render(description, q=question)

@@ -1,5 +1,6 @@
 """Reasons to doubt a prediction, and what a bundle remembers of its training in order to see them."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array, row_blocks
 from mdd_kedro.data.cohort.people import own_covariates
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Finding
 from mdd_kedro.estimators.shared_steps import Harmonization
 from mdd_kedro.validation.fold import People
@@ -39,6 +41,7 @@ def describe_training(training: People, models: list[Model]) -> dict[str, Any]:
         usual[modality] = [float(np.median(distance)), spread]
     subjects = sample.subjects
     return {
+        "question": asdict(Question.of(subjects)),
         "patient_share": float(sample.labels.mean()),
         "patient_shares": {
             model.name: float(sample.labels[model.serves(subjects)].mean()) for model in models

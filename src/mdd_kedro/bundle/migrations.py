@@ -148,6 +148,7 @@ def _from_format_4(description: dict[str, Any], arrays: Arrays) -> None:
     people = description["card"]["patients"] + description["card"]["controls"]
     training["patient_shares"] = dict.fromkeys(description["models"], training["patient_share"])
     training["categorical"] = []
+    training["question"] = {"target": "diagnosis", "positive": "patient", "negative": "control"}
     description["parameters"]["covariates"] = ["age", "sex"]
     training["having"] = dict.fromkeys(modalities, people)
     description["sources"] = _paper_sources(description, arrays)

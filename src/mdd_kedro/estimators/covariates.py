@@ -49,7 +49,7 @@ class CovariatesOnly(Model):
     def fit(self, training: TrainingSet) -> FittedCovariates:
         subjects = training.sample.subjects
         own = own_covariates(subjects)
-        names = ["site", *training.params.covariates, "mean_fd"]
+        names = ["site", *training.params.covariates, "mean_fd", *own]
         given = [
             column for name in dict.fromkeys(names) if (column := own.get(name, name)) in subjects
         ]

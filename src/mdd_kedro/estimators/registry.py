@@ -9,6 +9,7 @@ import pandas as pd
 
 from mdd_kedro import estimators
 from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.screening import FEWEST_OF_A_DIAGNOSIS
 from mdd_kedro.errors import StudyError, listed, require_known
 from mdd_kedro.estimators.adapters.declared import adapt
@@ -68,7 +69,8 @@ def refusal(model: Model, sample: Sample, atlases: int, splits: Sequence[Split])
 def _too_few(model: Model, subjects: pd.DataFrame, splits: Sequence[Split]) -> str | None:
     served = model.serves(subjects)
     patients, controls = count_diagnoses(subjects[served])
-    who = f"needs {listed(model.reads)}, which {patients} patients and {controls} controls have"
+    having = Question.of(subjects).counted(patients, controls)
+    who = f"needs {listed(model.reads)}, which {having} have"
     if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
         return f"{who}: too few to learn from"
     if splits and not any(

@@ -7,7 +7,7 @@ from mdd_kedro.estimators.graph_networks import GraphNetwork
 PROTOCOLS = {
     "ours": "This study's protocol",
     "harmonised_together": "Everyone harmonised together",
-    "diagnosis_in_combat": "Diagnosis as a ComBat covariate",
+    "diagnosis_in_combat": "The label as a ComBat covariate",
     "vit_on_everyone": "ViT trained on everyone",
     "epoch_on_test": "Epoch picked on the test fold",
     "fixed_test_set": "One test set scored ten times",

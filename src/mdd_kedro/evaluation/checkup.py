@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 
 from mdd_kedro.data.cohort import relatives, screening
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding, of_modality
 from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.modalities.modality import Comparison
@@ -54,9 +55,10 @@ def _uneven_gaps(kept: pd.DataFrame, findings: list[Finding], modality: str) -> 
     if counts.shape != (2, 2) or fisher_exact(counts).pvalue >= 0.05:
         return []
     controls, patients = counts[:, 1] / counts.sum(1)
+    question = Question.of(kept)
     reason = (
-        f"{patients:.0%} of the patients and {controls:.0%} of the controls lack {modality}, "
-        "which models and verdicts allow for"
+        f"{patients:.0%} of the {question.ones} and {controls:.0%} of the {question.zeros} lack "
+        f"{modality}, which models and verdicts allow for"
     )
     return [Finding("", "uneven missing data", "noted", reason, modality=modality)]
 

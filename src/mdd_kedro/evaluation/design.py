@@ -1,11 +1,12 @@
 """How far a cohort lets diagnosis be told apart from site, age, sex and motion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 from scipy.stats import chi2
 
 from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import listed
 from mdd_kedro.harmonize.balance import Balance, balance
 from mdd_kedro.harmonize.covariate_model import varying
@@ -23,6 +24,7 @@ class Design:
     people: int
     comparable: float
     loss: float  # the share of the cohort's information that the covariates take
+    question: Question = field(default_factory=Question)
 
     @property
     def is_confounded(self) -> bool:
@@ -41,8 +43,8 @@ class Design:
     def describe(self) -> str:
         left = f"about {self.comparable:.0f}" if self.comparable >= 2 else "none"
         return (
-            f"patients and controls differ in {listed(self.uneven)}, which leaves {left} of the "
-            f"{self.people} people to compare like with like"
+            f"{self.question.ones} and {self.question.zeros} differ in {listed(self.uneven)}, "
+            f"which leaves {left} of the {self.people} people to compare like with like"
         )
 
 
@@ -62,6 +64,5 @@ def examine_design(subjects: pd.DataFrame) -> Design:
     if not uneven and _predicts_diagnosis(together, even):
         uneven = covariates
     people = sum(count_diagnoses(subjects))
-    return Design(
-        covariates, uneven if loss > _NOTABLE_LOSS else [], people, together.comparable, loss
-    )
+    notable = uneven if loss > _NOTABLE_LOSS else []
+    return Design(covariates, notable, people, together.comparable, loss, Question.of(subjects))

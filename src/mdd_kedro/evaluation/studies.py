@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro.data.cohort.availability import lacked
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import StudyError, a_few, listed
 from mdd_kedro.estimators.covariates import CovariatesOnly
 from mdd_kedro.evaluation.inference import compare, holm
@@ -40,6 +41,8 @@ class Finished:
 
 def require_paired(first: Finished, second: Finished) -> None:
     both = f"{first.name} and {second.name}"
+    if Question.of(first.subjects) != Question.of(second.subjects):
+        raise StudyError(f"{both} ask different questions: they differ in target or positive.")
     labels, other = (one.subjects.set_index("subject_id")["label"] for one in (first, second))
     if len(unshared := labels.index.symmetric_difference(other.index)):
         raise StudyError(
@@ -47,7 +50,7 @@ def require_paired(first: Finished, second: Finished) -> None:
             f"{a_few(unshared, 3)}. {_ON_SAME_FOLDS} exclude.keep takes a list of them."
         )
     if len(disputed := labels.index[labels != other.reindex(labels.index)]):
-        raise StudyError(f"{both} give different diagnoses to {a_few(disputed, 3)}.")
+        raise StudyError(f"{both} give different labels to {a_few(disputed, 3)}.")
     if first.test_folds != second.test_folds:
         raise StudyError(f"{both} have different test folds. {_ON_SAME_FOLDS}")
     if first.record["simulated"] != second.record["simulated"]:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from mdd_kedro.data.cohort.availability import missing_columns
 from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.tables import plain
 from mdd_kedro.evaluation.adjusted import Adjustment, adjusted_auc
 from mdd_kedro.evaluation.inference import REUSE
 from mdd_kedro.evaluation.metrics import estimate_metrics, with_people
@@ -27,15 +29,20 @@ def _age_bands(age: "pd.Series[float]") -> "pd.Series[str]":
 
 
 def _groups(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """Clinical groups hold patients only, so each is set against all controls."""
+    """Against controls, a clinical group holds patients only, so each is set against all of them."""
     yield "all", "all", table
+    question = Question.of(table)
+    clinical = [name for name in _CLINICAL if name in table and name != plain(question.target)]
     factors = {"site": table["site"], "sex": table["sex"], "age": _age_bands(table["age"])}
+    factors.pop(question.target, None)
+    if not question.is_case_control:
+        factors |= {name: table[name] for name in clinical}
     if (lacks := (table[missing_columns(table)] == 1).any(axis=1)).any():
         factors["modalities"] = lacks.map({False: "all", True: "some"})
     for factor, levels in factors.items():
         for level, part in table.groupby(levels, observed=True):
             yield factor, str(level), part
-    for factor in (name for name in _CLINICAL if name in table):
+    for factor in (name for name in clinical if name not in factors):
         for level, part in table[table["label"] == 1].groupby(factor):
             yield factor, str(level), pd.concat([part, table[table["label"] == 0]])
 

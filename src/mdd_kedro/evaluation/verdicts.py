@@ -23,9 +23,10 @@ def _sentence(text: str) -> str:
 def judge(design: Design, adjusted_auc: Interval, auc: Interval) -> tuple[str, str]:
     """Return the verdict and its reason. Only an interval wholly above chance is evidence."""
     value, low, high = adjusted_auc
+    target = design.question.target
     if design.is_inseparable:
         cause = _sentence(design.describe())
-        return CONFOUNDED, f"{cause} No result on this cohort can be put down to diagnosis."
+        return CONFOUNDED, f"{cause} No result on this cohort can be put down to {target}."
     if not all(map(math.isfinite, adjusted_auc)):
         return NO_EVIDENCE, "Too few people are comparable for an adjusted AUC to be computed."
     among = f"Among people alike in {listed(design.covariates)}, " if design.covariates else ""
@@ -34,7 +35,7 @@ def judge(design: Design, adjusted_auc: Interval, auc: Interval) -> tuple[str, s
         return EVIDENCE, f"{found} That is above chance."
     if design.is_weak:
         cause = _sentence(design.describe())
-        return CONFOUNDED, f"{cause} {found} So few cannot separate diagnosis from that difference."
+        return CONFOUNDED, f"{cause} {found} So few cannot separate {target} from that difference."
     if auc[1] > CHANCE and design.uneven:
         cause = f"Its plain AUC of {auc[0]:.2f} may come from {listed(design.uneven)}"
         return NO_EVIDENCE, f"{found} That is not reliably above chance. {cause}."

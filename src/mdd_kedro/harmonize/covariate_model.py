@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort import question
 from mdd_kedro.data.cohort.availability import missing_columns
 from mdd_kedro.data.cohort.people import own_covariates
 
@@ -57,12 +58,15 @@ def covariate_name(column: str) -> str:
 
 
 def further_columns(subjects: pd.DataFrame) -> list[str]:
-    """The columns of covariates that only some studies have."""
-    return [*own_covariates(subjects).values(), *missing_columns(subjects)]
+    """The columns that only some studies have: covariates, and the names of the question."""
+    names = [name for name in question.COLUMNS if name in subjects]
+    return [*own_covariates(subjects).values(), *missing_columns(subjects), *names]
 
 
 def columns_of(subjects: pd.DataFrame, name: str) -> list[str]:
     """The subjects' columns that hold a covariate, and are not the same for everyone."""
+    if name == question.Question.of(subjects).target:
+        return []
     own = (own_covariates(subjects) | _COLUMNS).get(name, "")
     columns = missing_columns(subjects) if name == MISSING_DATA else [own]
     return [one for one in columns if one in subjects and subjects[one].nunique() > 1]

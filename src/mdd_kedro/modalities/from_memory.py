@@ -47,7 +47,8 @@ def _numbers(name: str, given: Any, dtype: type = np.float32) -> Array:
 def _require_no_giveaway(name: str, values: Array, columns: list[str], cohort: Cohort) -> None:
     wanted = cohort.wanted.to_numpy()
     names = [f"Column {column} of {name}" for column in columns]
-    require_no_giveaway(values[wanted], cohort.subjects["label"].to_numpy(float)[wanted], names)
+    label = cohort.subjects["label"].to_numpy(float)
+    require_no_giveaway(values[wanted], label[wanted], names, cohort.question)
 
 
 def _array_table(name: str, values: Array, columns: list[str], cohort: Cohort) -> Taken:

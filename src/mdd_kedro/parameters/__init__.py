@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from mdd_kedro.parameters.base import Count, Covariates, Many, Model, Params
+from mdd_kedro.parameters.base import (
+    Code,
+    Count,
+    Covariates,
+    Many,
+    Model,
+    Params,
+    Target,
+    column_key,
+)
 from mdd_kedro.parameters.dotted import look_up
 from mdd_kedro.parameters.models import (
     EnsembleParams,
@@ -100,7 +109,9 @@ class Parameters(Params):
     inputs: Annotated[InputParams, _OF_TABLE] = InputParams()
     bold: Annotated[BoldParams, Use(("series",), bundle=True, in_python=False)] = BoldParams()
     exclude: Annotated[ExclusionParams, _OF_TABLE] = ExclusionParams()
-    select: Annotated[dict[str, Annotated[Many[str], Field(min_length=1)]], _OF_TABLE] = {}
+    target: Annotated[Target, _OF_TABLE] = "diagnosis"
+    positive: Annotated[Code | None, _OF_TABLE] = None
+    select: Annotated[dict[str, Annotated[Many[Code], Field(min_length=1)]], _OF_TABLE] = {}
     covariates: Annotated[Covariates, Use(("cohort", "harmonization"), bundle=True)] = [
         "age",
         "sex",
@@ -123,10 +134,17 @@ class Parameters(Params):
     tracking: Annotated[TrackingParams, Use(in_python=False)] = TrackingParams()
 
     @model_validator(mode="after")
-    def _tell_harmonization(self) -> Self:
-        own = self.harmonization.model_copy(update={"covariates": tuple(self.covariates)})
-        object.__setattr__(self, "harmonization", own)  # the model is frozen
+    def _settle_covariates(self) -> Self:
+        """The target is never among them, and harmonisation is told which they are."""
+        names = [name for name in self.covariates if column_key(name) != column_key(self.target)]
+        harmonization = self.harmonization.model_copy(update={"covariates": tuple(names)})
+        object.__setattr__(self, "covariates", names)  # the model is frozen
+        object.__setattr__(self, "harmonization", harmonization)
         return self
+
+    @property
+    def is_case_control(self) -> bool:
+        return self.target == "diagnosis" and self.positive is None
 
     def where(self, test: Callable[[Use], object]) -> dict[str, Any]:
         """The values of the parameters whose use passes the test, by their dotted names."""

@@ -31,20 +31,43 @@ def _model_name(name: str) -> str:
 Model = Annotated[str, AfterValidator(_model_name)]
 
 
-_USUAL = {"age": "age", "sex": "sex", "gender": "sex"} | dict.fromkeys(
-    ("meanfd", "fd", "motion"), "mean_fd"
-)
+_USUAL = {
+    "diagnosis": "diagnosis",
+    "site": "site",
+    "age": "age",
+    "sex": "sex",
+    "gender": "sex",
+    "meanfd": "mean_fd",
+    "fd": "mean_fd",
+    "motion": "mean_fd",
+}
+
+
+def column_key(name: str) -> str:
+    """The same for every spelling of a column's name."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _usual_name(name: str) -> str:
+    return _USUAL.get(column_key(name), name)
 
 
 def _covariate_names(names: list[str]) -> list[str]:
-    """The usual ones under their usual names. Site is always removed, by ComBat."""
-    plain = {re.sub(r"[\W_]", "", name).casefold(): name for name in names}
-    return list(
-        dict.fromkeys(_USUAL.get(key, name) for key, name in plain.items() if key != "site")
-    )
+    """Each once. Site is always removed, by ComBat."""
+    by_key = {column_key(name): name for name in map(_usual_name, names)}
+    return [name for name in by_key.values() if name != "site"]
+
+
+def _target_name(name: str) -> str:
+    if _usual_name(name) == "site":
+        raise ValueError("site cannot be the target, since people are compared within sites")
+    return _usual_name(name)
 
 
 Covariates = Annotated[Many[str], AfterValidator(_covariate_names)]
+Target = Annotated[str, Field(min_length=1), AfterValidator(_target_name)]
+Code = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)]
+"""A table's cell. YAML reads yes and true as ``True``."""
 
 
 class Params(BaseModel):

@@ -91,7 +91,7 @@ def site_table(results: Results) -> Rows:
 
 def model_table(results: Results) -> Rows:
     summary = results.tables["summary"]
-    is_the_papers = results.dataset == "rest_meta_mdd"
+    is_the_papers = results.dataset == "rest_meta_mdd" and results.params.is_case_control
     rows = []
     for model in results.models:
         metrics = summary[summary["model"] == model.name].set_index("metric").to_dict("index")

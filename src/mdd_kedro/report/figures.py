@@ -1,5 +1,6 @@
 """The report's charts. Each returns ``None`` when the study has nothing to show in it."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,8 @@ def roc_and_calibration(
     for axes in (curves, calibration):
         axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=1)
     curves.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
-    calibration.set(
-        title="Calibration", xlabel="Predicted probability", ylabel="Share who are patients"
-    )
+    observed = fill(f"Share who are {legend.question.ones}", 45)
+    calibration.set(title="Calibration", xlabel="Predicted probability", ylabel=observed)
     figure.legend(loc="outside right center")
     return figure
 

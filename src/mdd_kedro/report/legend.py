@@ -1,9 +1,10 @@
-"""What each model is called, and its colour."""
+"""What the classes and the models are called, and each model's colour."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.validation.model import Model
 
 _SPARE_COLOURS = (
@@ -22,9 +23,11 @@ _SPARE_COLOURS = (
 class Legend:
     titles: dict[str, str]
     colours: dict[str, str]
+    question: Question
 
     @classmethod
-    def of(cls, models: Sequence[Model]) -> "Legend":
+    def of(cls, models: Sequence[Model], question: Question) -> "Legend":
         spare = cycle(_SPARE_COLOURS)
         titles = {model.name: model.title for model in models}
-        return cls(titles, {model.name: model.colour or next(spare) for model in models})
+        colours = {model.name: model.colour or next(spare) for model in models}
+        return cls(titles, colours, question)

@@ -49,6 +49,7 @@ def templates(legend: Legend) -> Environment:
         "listed": listed,
         "name": legend.titles.__getitem__,
     }
+    environment.globals["q"] = legend.question
     environment.tests["known"] = math.isfinite
     return environment
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mdd_kedro.data.atlases.atlas import Atlas
 from mdd_kedro.data.cohort.availability import concerning
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.report.legend import Legend
@@ -44,7 +45,7 @@ class Results:
 
     @cached_property
     def legend(self) -> Legend:
-        return Legend.of(self.models)
+        return Legend.of(self.models, Question.of(self.subjects))
 
     @cached_property
     def lead(self) -> str:

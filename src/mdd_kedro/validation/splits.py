@@ -11,6 +11,7 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import members, unit_numbers
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import LeakageError, StudyError, a_few
 
 if TYPE_CHECKING:
@@ -102,8 +103,9 @@ def hold_out(
     labels = subjects["label"].to_numpy(int)[rest]
     chosen = validation_rows(subjects.iloc[rest], share, rng)
     if not len(set(labels[chosen])) == len(set(labels[~chosen])) == 2:
+        left = Question.of(subjects).counted(labels.sum(), (1 - labels).sum())
         raise StudyError(
-            f"Fold {fold} leaves {labels.sum()} patients and {(1 - labels).sum()} controls to learn "
+            f"Fold {fold} leaves {left} to learn "
             "from, too few for training and validation to hold both. Add subjects or change cv.scheme."
         )
     return Split(fold, repeat, int(rng.integers(2**31)), rest[~chosen], rest[chosen], test)
@@ -137,9 +139,10 @@ def _test_folds(subjects: pd.DataFrame, cv: CvParams, rng: np.random.Generator) 
         return subjects["fold"].to_numpy(str)
     units = pd.Series(unit_numbers(subjects)).groupby(subjects["label"].to_numpy()).nunique()
     if units.min() < cv.folds:
+        question = Question.of(subjects)
         raise StudyError(
-            f"cv.folds={cv.folds} needs that many patients and that many controls, counting a "
-            f"group once; the smaller class has {units.min()}. Lower cv.folds."
+            f"cv.folds={cv.folds} needs that many {question.ones} and that many {question.zeros}, "
+            f"counting a group once; the smaller class has {units.min()}. Lower cv.folds."
         )
     return deal(subjects, cv.folds, rng) + 1
 

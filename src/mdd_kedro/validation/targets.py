@@ -21,11 +21,12 @@ _LIGHT = 0.5  # of a class's usual weight
 def describe_weights(study: Circumstances, learners: str = "Networks") -> str:
     """The sentence of the methods paragraph."""
     names = dict.fromkeys(["site", "age", "sex", *map(covariate_name, study.params.covariates)])
+    names.pop(study.params.target, None)
     source = (
         "Li, Morgan and Zaslavsky 2018, Journal of the American Statistical Association 113:390"
     )
     return (
-        f"{learners} learned under overlap weights {study.cite(source)}, which make diagnosis "
+        f"{learners} learned under overlap weights {study.cite(source)}, which make {study.params.target} "
         f"independent of {listed(list(names))}."
     )
 

@@ -178,13 +178,15 @@ def tabulate(
         cells = table[column]
         findings += _unread(cells, part, ids)
         if own and levels is None:
-            require_other_codes(categories(cells[wanted]), label, f"Column {column} of {name}")
+            require_other_codes(
+                categories(cells[wanted]), label, f"Column {column} of {name}", cohort.question
+            )
         elif not own and not pd.api.types.is_numeric_dtype(cells):
             require_no_thousands(cells.to_frame(), f"Column {column} of {name}")
     values = np.hstack(parts)
     values = np.where(np.abs(values) < _LARGEST, values, np.nan).astype(np.float32)
     if levels is None:
         names = [f"Column {column} of {name}" for column, own in known.items() for _ in own or [""]]
-        require_no_giveaway(values[wanted], label, names)
+        require_no_giveaway(values[wanted], label, names, cohort.question)
     findings += lacking_everything(values, ids)
     return Tabulated(values, {column: list(own) for column, own in known.items()}, findings)

@@ -7,8 +7,10 @@ from mdd_kedro.data.cohort.columns import is_phenotype
 from mdd_kedro.data.cohort.records import Cohort, Finding, findings_for
 from mdd_kedro.data.cohort.selection import apply_selection
 from mdd_kedro.data.cohort.tables import read_text
+from mdd_kedro.data.cohort.target import apply_target
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.parameters import Parameters
+from mdd_kedro.parameters.reading import ExclusionParams
 
 
 def _listed(path: Path) -> list[list[str]]:
@@ -54,10 +56,7 @@ def _keep_list_findings(cohort: Cohort, path: Path) -> list[Finding]:
     )
 
 
-def apply_choices(cohort: Cohort, params: Parameters) -> None:
-    """Record whom ``select``, the keep list, the site list and the age and motion limits leave out."""
-    apply_selection(cohort, params.select)
-    rules = params.exclude
+def _apply_exclusions(cohort: Cohort, rules: ExclusionParams) -> None:
     subjects = cohort.subjects
     ids = subjects["subject_id"]
     if rules.keep:
@@ -84,3 +83,11 @@ def apply_choices(cohort: Cohort, params: Parameters) -> None:
                 cohort.findings.append(
                     Finding(subject, "high motion", "left out", f"mean FD is {fd:.2f} mm")
                 )
+
+
+def apply_choices(cohort: Cohort, params: Parameters) -> None:
+    """Record whom ``select`` and ``exclude`` leave out, and label the others by the ``target``."""
+    apply_selection(cohort, params.select)
+    _apply_exclusions(cohort, params.exclude)
+    if not params.is_case_control:
+        apply_target(cohort, params.target, params.positive)

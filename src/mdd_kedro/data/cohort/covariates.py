@@ -44,9 +44,9 @@ def _require_usable(values: pd.Series, name: str, is_category: bool, cohort: Coh
     if own.isna().all():
         raise StudyError(f"{what} is empty. Fill it in, or leave it out.")
     if is_category:
-        require_other_codes(own, label, what)
+        require_other_codes(own, label, what, cohort.question)
     numbers = np.where(own.isna(), np.nan, 0) if is_category else own.to_numpy(float)
-    require_no_giveaway(numbers[:, None], label, [what])
+    require_no_giveaway(numbers[:, None], label, [what], cohort.question)
 
 
 def add_covariates(

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import StudyError
 
 _SEPARATING_AUC = 0.99
@@ -18,8 +19,8 @@ _FEWEST_RECORDED = 10
 _ALMOST_NONE = 0.05
 
 
-def _refusal(name: str, why: str) -> StudyError:
-    return StudyError(f"{name} is the diagnosis under another name: {why}. Drop it.")
+def _refusal(name: str, why: str, question: Question) -> StudyError:
+    return StudyError(f"{name} is the {question.target} under another name: {why}. Drop it.")
 
 
 def _is_beyond_chance(auc: Array, patients: Array, controls: Array, columns: int) -> Array:
@@ -47,16 +48,21 @@ def _suspects(values: Array, label: Array) -> Array:
     return np.flatnonzero(may_be_codes | is_far_apart | np.isnan(values[rows]).any(0))
 
 
-def _require_overlap(values: Array, label: Array, names: Sequence[str], columns: int) -> None:
+def _require_overlap(
+    values: Array, label: Array, names: Sequence[str], columns: int, question: Question
+) -> None:
     auc, patients, controls = _aucs(values, label)
     separates = np.abs(auc - 0.5) >= _SEPARATING_AUC - 0.5
     for column in np.flatnonzero(
         separates & _is_beyond_chance(auc, patients, controls, columns)
     ).tolist():
-        raise _refusal(names[column], "its values in patients and in controls hardly overlap")
+        why = f"its values in {question.ones} and in {question.zeros} hardly overlap"
+        raise _refusal(names[column], why, question)
 
 
-def require_other_codes(codes: pd.Series | Array, label: Array, name: str) -> None:
+def require_other_codes(
+    codes: pd.Series | Array, label: Array, name: str, question: Question
+) -> None:
     """Refuse a column of a few values, nearly each of which belongs to one diagnosis."""
     numbers, levels = pd.factorize(codes)
     counts = np.column_stack(
@@ -67,16 +73,19 @@ def require_other_codes(codes: pd.Series | Array, label: Array, name: str) -> No
     is_pure = counts.min(1).sum() == 0 and counts.sum(0).min() >= 2 and len(counts) == 2
     agreement = (counts / counts.sum(0)).max(1).sum() / 2
     if is_pure or (agreement >= _AGREEMENT and counts.sum(0).min() >= _FEWEST_RECORDED):
-        raise _refusal(name, f"its values tell the diagnosis in {agreement:.0%} of the people")
+        why = f"its values tell the {question.target} in {agreement:.0%} of the people"
+        raise _refusal(name, why, question)
 
 
-def _require_both_groups(values: Array, label: Array, names: Sequence[str]) -> None:
+def _require_both_groups(
+    values: Array, label: Array, names: Sequence[str], question: Question
+) -> None:
     recorded = np.array([np.isfinite(values[label == code]).mean(0) for code in (0, 1)])
     is_one_sided = recorded.min(0) < _ALMOST_NONE * recorded.max(0)
     is_one_sided &= np.isfinite(values).sum(0) >= _FEWEST_RECORDED
     for column in np.flatnonzero(is_one_sided).tolist():
-        group = "patients" if recorded[:, column].argmax() else "controls"
-        raise _refusal(names[column], f"hardly anyone but {group} has a value")
+        group = question.ones if recorded[:, column].argmax() else question.zeros
+        raise _refusal(names[column], f"hardly anyone but {group} has a value", question)
 
 
 def _require_no_row_numbers(values: Array, names: Sequence[str]) -> None:
@@ -86,7 +95,9 @@ def _require_no_row_numbers(values: Array, names: Sequence[str]) -> None:
             raise StudyError(f"{names[column]} only numbers the rows. Drop it.")
 
 
-def require_no_giveaway(values: Array, label: Array, names: Sequence[str]) -> None:
+def require_no_giveaway(
+    values: Array, label: Array, names: Sequence[str], question: Question
+) -> None:
     """``values`` is ``[people, columns]``, and NaN where there is none. ``label`` is NaN if unknown."""
     _require_no_row_numbers(values, names)
     if not ((label == 0).any() and (label == 1).any()):
@@ -95,7 +106,7 @@ def require_no_giveaway(values: Array, label: Array, names: Sequence[str]) -> No
     own_names = [names[column] for column in suspects.tolist()]
     values = values[np.ix_(~np.isnan(label), suspects)]
     label = label[~np.isnan(label)]
-    _require_both_groups(values, label, own_names)
+    _require_both_groups(values, label, own_names, question)
     for column, name in zip(values.T, own_names, strict=True):
-        require_other_codes(column, label, name)
-    _require_overlap(values, label, own_names, len(names))
+        require_other_codes(column, label, name, question)
+    _require_overlap(values, label, own_names, len(names), question)

@@ -24,14 +24,16 @@ _USUAL_CODES = {
     "female": "f female woman w",
 }
 _OLDEST = 120
+OF_DIAGNOSIS = ("other diagnosis", "missing diagnosis")
+"""The checks that matter only where the diagnosis is the target."""
 
 
 def code_of(cell: str) -> str:
-    """1, 1.0 and 1,0 are one code, and -1 is another."""
+    """1, 1.0 and 1,0 are one code, and -1 is another. Yes and true are one, as in YAML."""
     try:
         return f"{float(cell.replace(',', '.')):g}"
     except ValueError:
-        return plain(cell)
+        return {"true": "yes", "false": "no"}.get(plain(cell), plain(cell))
 
 
 def _decode(
@@ -57,12 +59,12 @@ def _ask(
 
 
 def _labels(
-    cells: "pd.Series[str]", inputs: InputParams, path: Path, needed: bool
+    cells: "pd.Series[str]", inputs: InputParams, path: Path, needed: bool, is_target: bool
 ) -> "pd.Series[float]":
     meanings = ("patient", "control")
     decoded = _decode(cells, meanings, inputs)
     unknown = cells[decoded.isna() & ~cells.map(is_missing)]
-    if len(unknown) and decoded.nunique() < 2:
+    if is_target and len(unknown) and decoded.nunique() < 2:
         question = _ask(str(cells.name), unknown, meanings, path)
         if needed:
             raise question
@@ -127,13 +129,11 @@ def _unusable(subject: str, meaning: str, cell: str, path: Path) -> Finding:
 
 
 def parse_phenotypes(
-    table: pd.DataFrame, inputs: InputParams, path: Path, labelled: bool
+    table: pd.DataFrame, inputs: InputParams, path: Path, labelled: bool, by_diagnosis: bool = True
 ) -> Cohort:
-    """Return one row per ID, indexed like ``table``. Unless ``labelled``, diagnosis is optional."""
+    """Return one row per ID, indexed like ``table``. Only a ``labelled`` study ``by_diagnosis`` needs one."""
     columns = identify(table, inputs.columns, path)
-    required = (
-        ["subject_id", "diagnosis", "age", "sex"] if labelled else ["subject_id", "age", "sex"]
-    )
+    required = ["subject_id", *["diagnosis"] * (labelled and by_diagnosis), "age", "sex"]
     if absent := [meaning for meaning in required if meaning not in columns]:
         raise StudyError(
             f"{path} has no column for {', '.join(absent)}; it has {a_few(table.columns, 12)}. "
@@ -148,7 +148,7 @@ def parse_phenotypes(
     ids = ids[~ids.duplicated()]
 
     parsers: dict[str, Callable[[pd.Series[str]], pd.Series]] = {
-        "diagnosis": lambda cells: _labels(cells, inputs, path, labelled),
+        "diagnosis": lambda cells: _labels(cells, inputs, path, labelled, by_diagnosis),
         "age": _ages,
         "sex": lambda cells: _sexes(cells, inputs, path),
         "site": _names,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.question import Question
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.reading import ModalityParams
@@ -122,6 +123,10 @@ class Cohort:
         """Whose scans are worth opening: everyone not left out by choice."""
         left_out = {f.subject_id for f in self.findings if f.action == "left out"}
         return ~self.subjects["subject_id"].isin(left_out)
+
+    @property
+    def question(self) -> Question:
+        return Question.of(self.subjects)
 
     def paths(self, column: str) -> list[str]:
         if column not in self.subjects:

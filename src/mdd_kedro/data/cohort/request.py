@@ -20,10 +20,11 @@ class Request:
     atlases: tuple[str, ...]
     inputs: InputParams
     labelled: bool = True
+    by_diagnosis: bool = True  # and not by another target
     frame: pd.DataFrame | None = None  # a table in memory, whose paths start from ``path``
     has_tables: bool = False  # regional measures take the place of grey-matter maps
     modalities: Mapping[str, ModalityParams] = field(default_factory=dict)
-    other_columns: tuple[str, ...] = ()  # those of ``select`` and ``covariates``
+    other_columns: tuple[str, ...] = ()  # those of ``target``, ``select`` and ``covariates``
 
     @property
     def named_columns(self) -> set[str]:

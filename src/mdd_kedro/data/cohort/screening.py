@@ -11,6 +11,7 @@ import pandas as pd
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.availability import concerning, has, missing_column
 from mdd_kedro.data.cohort.people import count_diagnoses, first_scans
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import (
     EXCLUDING,
     KEPT_WITHOUT,
@@ -79,7 +80,7 @@ def duplicate_findings(
         for own, other in ((first, second), (second, first)):
             reason = f"duplicate of {other['subject_id']} ({what} correlates at {r:.3f})"
             if opposite:
-                reason = f"{reason}, with the opposite diagnosis"
+                reason = f"{reason}, with the opposite {Question.of(subjects).target}"
                 action = "flawed"
             elif own is second and not declared and first["subject_id"] not in out:
                 action = "flawed"
@@ -103,10 +104,11 @@ def _sites(kept: pd.DataFrame, rules: ExclusionParams) -> list[Finding]:
                 Finding("", "small site", "noted", f"{size}, too few for ComBat to be reliable")
             )
         if members["label"].nunique() == 1:
+            target = Question.of(kept).target
             reason = (
-                f"site {site} has one diagnosis only, so ComBat removes diagnosis along with site"
+                f"site {site} has one {target} only, so ComBat removes {target} along with site"
             )
-            findings.append(Finding("", "site with one diagnosis", "noted", reason))
+            findings.append(Finding("", f"site with one {target}", "noted", reason))
     return findings
 
 
@@ -204,8 +206,8 @@ def require_enough(
     patients, controls = count_diagnoses(having)
     if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
         raise StudyError(
-            f"Only {patients} patients and {controls} controls have {modality}, too few to learn "
-            f"from. {_commonest_flaw(lacks)} Correct its files, or leave it out."
+            f"Only {Question.of(subjects).counted(patients, controls)} have {modality}, too few to "
+            f"learn from. {_commonest_flaw(lacks)} Correct its files, or leave it out."
         )
 
 
@@ -224,7 +226,7 @@ def usable_subjects(
     kept = subjects[ids.isin(considered) & ~ids.isin(flaws["subject_id"])]
     if kept["label"].nunique() < 2:
         raise StudyError(
-            f"{int(kept['label'].sum())} patients and {int((kept['label'] == 0).sum())} controls are "
+            f"{Question.of(subjects).counted(*count_diagnoses(kept))} are "
             "left after exclusions, and a study needs both. checkup.csv has the reasons; for a "
             "small cohort, lower exclude.min_site_size."
         )

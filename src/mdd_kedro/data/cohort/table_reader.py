@@ -56,7 +56,9 @@ def read(request: Request, path: Path, folder: Path) -> Cohort:
     inputs = request.inputs
     table, findings = request.table(path)
     columns = identify(table, inputs.columns, path)
-    cohort = parse_phenotypes(_with_sessions(table, columns), inputs, path, request.labelled)
+    cohort = parse_phenotypes(
+        _with_sessions(table, columns), inputs, path, request.labelled, request.by_diagnosis
+    )
     table = table.loc[cohort.subjects.index]
     ids = table[columns["subject_id"]]
     used = {column for name, column in columns.items() if name not in _OF_SCANS}

@@ -75,7 +75,7 @@ def locate_regions(cohort: Cohort, atlases: Entries, folder: str | None) -> dict
 def _over_folds(stored: list[Arrays]) -> Arrays:
     if not (stored := [arrays for arrays in stored if arrays]):
         raise StudyError(
-            "No test fold holds comparable patients and controls, so there is nothing to contrast."
+            "No test fold holds comparable people of both classes, so there is nothing to contrast."
         )
     names = dict.fromkeys(name for arrays in stored for name in arrays)
     return {name: np.stack([own[name] for own in stored if name in own]) for name in names}

@@ -35,7 +35,7 @@ def _shares(plan: Plan) -> list[float]:
             "larger learning_curve.shares."
         )
     for share in (one for one in shares if one not in possible):
-        log.warning("The share %g leaves too few patients or controls, and is skipped.", share)
+        log.warning("The share %g leaves too few people of one class, and is skipped.", share)
     return possible
 
 

@@ -72,7 +72,8 @@ def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any,
     results = results.assign(
         overlap_checked=scored.overlap_checked, data="simulated" if simulated else "real"
     )
-    legend = Legend.of([bundle.model(name) for name in predictions["model"].unique()])
+    models = [bundle.model(name) for name in predictions["model"].unique()]
+    legend = Legend.of(models, bundle.question)
     card = bundle.description["card"]
     return results, validation_page(predictions, results, scored.flags, card, simulated, legend)
 

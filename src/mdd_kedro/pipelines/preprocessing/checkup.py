@@ -10,6 +10,7 @@ from mdd_kedro import __version__
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.cohort import screening
 from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import Cohort, without_paths
 from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
@@ -121,10 +122,9 @@ def select_subjects(
     patients, controls = count_diagnoses(subjects)
     sites = subjects["site"].nunique()
     log.info(
-        "%s: %d patients and %d controls at %s%s",
+        "%s: %s at %s%s",
         "Simulated cohort" if cohort.simulated else "Cohort",
-        patients,
-        controls,
+        Question.of(subjects).counted(patients, controls),
         f"{sites} sites" if sites > 1 else "one site",
         f", with {len(subjects)} scans" if len(subjects) > patients + controls else "",
     )

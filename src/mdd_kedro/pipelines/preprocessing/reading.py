@@ -67,7 +67,8 @@ def read_candidates(given: list[Path], simulated: Entries, parameters: dict[str,
             params.inputs,
             has_tables=has_tables,
             modalities=params.modalities,
-            other_columns=(*params.select, *params.covariates),
+            by_diagnosis=params.is_case_control,
+            other_columns=(params.target, *params.select, *params.covariates),
         )
     )
     apply_choices(cohort, params)

@@ -55,14 +55,16 @@ class Harmonizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         age_sex: Remove age and sex.
         site: Remove site. Without a ``site`` column there is nothing to remove, and it warns.
+        cautious: Correct a site only beyond the noise of sampling. False gives plain ComBat.
     """
 
     __metadata_request__fit: ClassVar = {"covariates": True}
     __metadata_request__transform: ClassVar = {"covariates": True}
 
-    def __init__(self, age_sex: bool = True, site: bool = True) -> None:
+    def __init__(self, age_sex: bool = True, site: bool = True, cautious: bool = True) -> None:
         self.age_sex = age_sex
         self.site = site
+        self.cautious = cautious
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -90,7 +92,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         by_site = self.site and ("site" in given or not self.age_sex)
         if self.site and not by_site and len(given.columns):
             warnings.warn("There is no site column, so no site is removed.", stacklevel=2)
-        params = HarmonizationParams(age_sex=self.age_sex, site=self.site)
+        params = HarmonizationParams(age_sex=self.age_sex, site=self.site, cautious=self.cautious)
         self.covariates_ = ["age", "sex"] * self.age_sex + ["site"] * by_site
         self.harmonizer_ = harmonizer.Harmonizer.fit(values, _read(given, self.covariates_), params)
         return self

@@ -127,7 +127,7 @@ def test_a_finding_that_is_head_size_and_coil_goes_once_they_are_named(tmp_path)
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("diagnosis", "diagnosis under another name"),
+        ("arm", "diagnosis under another name"),
         ("iq", "has no column iq"),
         ("hamd", "but patients"),
         ("mean_fd", "has none"),
@@ -135,6 +135,7 @@ def test_a_finding_that_is_head_size_and_coil_goes_once_they_are_named(tmp_path)
 )
 def test_a_mistake_is_named(name, message):
     people, given = as_arguments(toy_sample())
+    people["arm"] = people["diagnosis"]
     people["hamd"] = np.where(people["diagnosis"] == "patient", people["age"], np.nan)
     with pytest.raises(StudyError, match=message):
         cross_validate(people.drop(columns="mean_fd"), given, covariates=["age", name])

@@ -47,7 +47,9 @@ def _with_id_column(table: pd.DataFrame, id_name: str | None) -> pd.DataFrame:
     """An index that is named like a column of the cohort table counts as one."""
     name = table.index.name
     is_column = isinstance(name, str) and (name == id_name or is_phenotype(name))
-    return (table.reset_index() if is_column and name not in table else table).rename(columns=str)
+    if is_column and name not in table:
+        table = table.copy().reset_index()  # without the copy, pandas warns about a wide table
+    return table.rename(columns=str)
 
 
 def _id_column(table: pd.DataFrame, named: ColumnParams) -> str | None:

@@ -24,9 +24,15 @@ _LEAST_SPREAD = 0.25
 by that measure an exception to the rule would lie a hundred SDs out."""
 
 
-def _sd_within_sites(values: Array, site: Array) -> Array:
-    table = pd.DataFrame(values)
-    return (table - table.groupby(site).transform("mean")).std(ddof=0).fillna(0).to_numpy()
+def _not_too_small(sd: Array, values: Array, site: Array) -> Array:
+    """Raise ``sd`` to the least share of each column's own SD within sites."""
+    half_range = (np.fmax.reduce(values) - np.fmin.reduce(values)) / 2  # no SD exceeds it
+    doubtful = (sd > 0) & (sd < _LEAST_SPREAD * half_range)
+    table = pd.DataFrame(values[:, doubtful])
+    own = (table - table.groupby(site).transform("mean")).std(ddof=0).to_numpy()
+    raised = sd.copy()
+    raised[doubtful] = np.fmax(sd[doubtful], _LEAST_SPREAD * own)
+    return raised
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,7 @@ class WithGaps(Representation):
             known = np.ma.masked_invalid(harmonized)
             mean = np.where(has_gaps, known.mean(0).filled(0), mean)
             sd = np.where(has_gaps, known.std(0).filled(0), sd)
-        least = _LEAST_SPREAD * _sd_within_sites(values, training.covariates.site)
-        return mean, np.where(sd > 0, np.maximum(sd, least), 0).astype(sd.dtype)
+        return mean, _not_too_small(sd, values, training.covariates.site)
 
 
 def _wanted_columns(source: Source) -> list[str]:

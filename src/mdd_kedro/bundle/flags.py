@@ -37,8 +37,9 @@ def describe_training(training: People, models: list[Model]) -> dict[str, Any]:
     usual = {}
     for modality in sample.modalities:
         distance = _distances(training.served_by(Harmonization(modality)), modality)
-        spread = max(1.4826 * float(np.median(np.abs(distance - np.median(distance)))), 0.06)
-        usual[modality] = [float(np.median(distance)), spread]
+        spread = 1.4826 * float(np.median(np.abs(distance - np.median(distance))))
+        by_chance = (2 * sample[modality].values.n_features) ** -0.5  # of independent features
+        usual[modality] = [float(np.median(distance)), max(spread, by_chance, 0.06)]
     subjects = sample.subjects
     return {
         "question": asdict(Question.of(subjects)),

@@ -22,7 +22,9 @@ COHORT = 1563
 FOLD_SUBJECTS = 160
 FIXED_EPOCHS = Parameters(
     harmonization={"cautious": False},  # as the textbook's ComBat
-    vit={"epochs": 4, "patience": 4}, fusion={"epochs": 12, "patience": 12}, device="cpu"
+    vit={"epochs": 4, "patience": 4},
+    fusion={"epochs": 12, "patience": 12},
+    device="cpu",
 )
 _VALUES_THAT_FIT = 100_000_000  # the textbook needs about 100 bytes for each
 

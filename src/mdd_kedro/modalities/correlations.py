@@ -37,6 +37,7 @@ class Correlations(Matrices):
     """Pearson correlations, kept as Fisher z."""
 
     kind = "connectivity"
+    usual_column = "connectivity"
     representations: ClassVar = {
         "fisher_z": Representation(shared_scale=True),
         "rows": MatrixRows(),
@@ -46,11 +47,6 @@ class Correlations(Matrices):
     @classmethod
     def column(cls, source: Source, atlas: str) -> str:
         return super().column(source, atlas) if source.is_declared else matrix_column(atlas)
-
-    @classmethod
-    def absence(cls, source: Source) -> str | None:
-        remedy = super().absence(source)
-        return remedy if source.is_declared else remedy and "a connectivity column"
 
     @classmethod
     def expected(cls, source: Source) -> Expected:

@@ -24,17 +24,13 @@ _MAPS = {
 class GreyMatter(Maps):
     title = "grey matter"
     kind = "grey_matter"
+    usual_column = "gm"
     figure_name = "overlay"
     affected_by = ("maps",)
 
     @classmethod
     def column(cls, source: Source, atlas: str) -> str:
         return super().column(source, atlas) if source.is_declared else "gm"
-
-    @classmethod
-    def absence(cls, source: Source) -> str | None:
-        remedy = super().absence(source)
-        return remedy if source.is_declared else remedy and "a gm column"
 
     @classmethod
     def new_reader(cls, source: Source, template: Array) -> MapReader:

@@ -62,6 +62,7 @@ class FileModality(Modality):
     kind: ClassVar[str]  # as in ``modalities.<name>.kind``
     affected_by: ClassVar[tuple[Stage, ...]] = ()  # the parameters that its reading depends on
     reads_cohort_table: ClassVar[bool] = False
+    usual_column: ClassVar[str] = ""  # of the cohort table, where it is one of the paper's two
 
     @classmethod
     def column(cls, source: Source, atlas: str) -> str:
@@ -87,6 +88,8 @@ class FileModality(Modality):
         """What to give, if the cohort does not say where the data are."""
         if all(cls.column(source, atlas) in source.cohort.subjects for atlas in source.atlases):
             return None
+        if not source.is_declared:
+            return f"a {cls.usual_column} column"
         return f"modalities.{source.name}.path, or a column {source.name} of paths"
 
     @classmethod

@@ -121,6 +121,7 @@ class TimeSeries(Correlations):
     title = "time series"
     compared = "connectivity"
     kind = "timeseries"
+    usual_column = "timeseries"
     reads_cohort_table = False
     representations: ClassVar = Correlations.representations | {
         "tangent": SignalTangent(),
@@ -153,11 +154,6 @@ class TimeSeries(Correlations):
     @classmethod
     def column(cls, source: Source, atlas: str) -> str:
         return file_column(source.name, atlas) if source.is_declared else series_column(atlas)
-
-    @classmethod
-    def absence(cls, source: Source) -> str | None:
-        remedy = super().absence(source)
-        return remedy if source.is_declared else remedy and "a timeseries column"
 
     @classmethod
     def needs_volumes(cls, source: Source, atlas: str) -> bool:

@@ -24,8 +24,7 @@ def _cells(cohort: Cohort, name: str) -> "pd.Series[str]":
     table = any_table.named_columns(
         cohort.table, [name], f"For covariates={name}, the cohort table"
     )
-    cells = table[name].reindex(cohort.subjects["subject_id"]).fillna("")
-    return cells.set_axis(cohort.subjects.index)
+    return cohort.by_subject(table[name]).fillna("")
 
 
 def _values(cells: "pd.Series[str]", is_category: bool) -> pd.Series:

@@ -128,6 +128,10 @@ class Cohort:
     def question(self) -> Question:
         return Question.of(self.subjects)
 
+    def by_subject(self, cells: pd.Series[str]) -> pd.Series[str]:
+        """A column of ``table``, in the rows of ``subjects``."""
+        return cells.reindex(self.subjects["subject_id"]).set_axis(self.subjects.index)
+
     def paths(self, column: str) -> list[str]:
         if column not in self.subjects:
             return [""] * len(self.subjects)

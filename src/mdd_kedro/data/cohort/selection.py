@@ -20,7 +20,7 @@ def _spellings(cohort: Cohort, name: str) -> list["pd.Series[str]"]:
     subjects = cohort.subjects.assign(diagnosis=cohort.subjects["label"].map(_GROUPS))
     found = [subjects[plain(name)]] if plain(name) in set(_DECODED) & set(subjects.columns) else []
     if column := find_column(cohort.table, name, Path("The cohort table")):
-        found.append(cohort.table[column].reindex(subjects["subject_id"]).set_axis(subjects.index))
+        found.append(cohort.by_subject(cohort.table[column]))
     if not found:
         raise StudyError(
             f"select.{name}: the cohort table has no such column. It has {a_few(cohort.table.columns, 20)}."

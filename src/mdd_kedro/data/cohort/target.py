@@ -23,7 +23,7 @@ def _cells(cohort: Cohort, target: str) -> "pd.Series[str] | None":
         return subjects["sex"].str.removeprefix("code ")
     if (column := find_column(cohort.table, target, Path("The cohort table"))) is None:
         return None
-    cells = cohort.table[column].reindex(subjects["subject_id"]).set_axis(subjects.index)
+    cells = cohort.by_subject(cohort.table[column])
     return cells.where(categories(cells).notna())
 
 

@@ -67,6 +67,13 @@ def test_a_mistake_is_named(settings, message):
         run(people.assign(copy=people["outcome"]), given, **settings)
 
 
+def test_select_tells_classes_apart_by_their_signs():
+    people, given = as_arguments(toy_sample(120))
+    people["onset"] = np.repeat(["<30", ">30"], 60)
+    result = run(people, given, select={"onset": "<30"})
+    assert list(result.exclusions["subject_id"]) == list(people["subject_id"][60:])
+
+
 def test_people_without_a_value_are_listed_however_many_they_are():
     people, given = with_classes("yes", "no", 150)
     people.loc[:89, "outcome"] = np.resize(["", "n/a", "-9999"], 90)

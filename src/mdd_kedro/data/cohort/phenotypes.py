@@ -36,6 +36,11 @@ def code_of(cell: str) -> str:
         return {"true": "yes", "false": "no"}.get(plain(cell), plain(cell))
 
 
+def class_code(cell: str) -> str:
+    """Signs are kept, since they may be all that tells two classes apart, as in 'MDD+' and 'MDD-'."""
+    return code_of(cell) + "".join(sign for sign in cell if sign in "+<>\u2264\u2265")
+
+
 def _decode(
     cells: "pd.Series[str]", meanings: tuple[str, str], inputs: InputParams
 ) -> "pd.Series[str]":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mdd_kedro.data.cohort.columns import find_column
-from mdd_kedro.data.cohort.phenotypes import code_of
+from mdd_kedro.data.cohort.phenotypes import class_code
 from mdd_kedro.data.cohort.records import Cohort, Finding, note
 from mdd_kedro.data.cohort.tables import is_missing, plain
 from mdd_kedro.errors import StudyError, a_few
@@ -30,12 +30,12 @@ def _spellings(cohort: Cohort, name: str) -> list["pd.Series[str]"]:
 
 def _findings(cohort: Cohort, name: str, wanted: Sequence[str]) -> list[Finding]:
     spellings = _spellings(cohort, name)
-    codes = [cells.map(code_of).where(cells != "") for cells in spellings]
+    codes = [cells.map(class_code).where(cells != "") for cells in spellings]
     cells = spellings[0].where(spellings[0] != "", spellings[-1])
-    if absent := [one for one in wanted if not any(own.eq(code_of(one)).any() for own in codes)]:
+    if absent := [one for one in wanted if not any(own.eq(class_code(one)).any() for own in codes)]:
         known = a_few(sorted(set(cells) - {""}), 12)
         raise StudyError(f"select.{name}={absent[0]} matches no one. The column holds {known}.")
-    is_kept = pd.concat(codes, axis=1).isin(set(map(code_of, wanted))).any(axis=1)
+    is_kept = pd.concat(codes, axis=1).isin(set(map(class_code, wanted))).any(axis=1)
     has_value = ~cells.map(is_missing).astype(bool)
     is_control = cohort.subjects["label"] == 0
     findings = []

@@ -7,7 +7,7 @@ import pandas as pd
 from mdd_kedro.data.cohort.any_table import categories
 from mdd_kedro.data.cohort.columns import find_column
 from mdd_kedro.data.cohort.people import OWN_COVARIATE
-from mdd_kedro.data.cohort.phenotypes import OF_DIAGNOSIS, code_of
+from mdd_kedro.data.cohort.phenotypes import OF_DIAGNOSIS, class_code
 from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import Cohort, findings_for
 from mdd_kedro.errors import StudyError, a_few
@@ -27,13 +27,8 @@ def _cells(cohort: Cohort, target: str) -> "pd.Series[str] | None":
     return cells.where(categories(cells).notna())
 
 
-def _code(cell: str) -> str:
-    """Signs are kept, since they may be all that tells two classes apart, as in 'MDD+' and 'MDD-'."""
-    return code_of(cell) + "".join(sign for sign in cell if sign in "+<>\u2264\u2265")
-
-
 def _question(cells: "pd.Series[str]", target: str, positive: str | None) -> Question:
-    names = cells.groupby(cells.map(_code), sort=False).first()
+    names = cells.groupby(cells.map(class_code), sort=False).first()
     holds = (
         f"target={target} holds {a_few(sorted(names), 8) or 'no value'} among the people to study"
     )
@@ -45,7 +40,7 @@ def _question(cells: "pd.Series[str]", target: str, positive: str | None) -> Que
             f"select.{target}=[<one>,<other>], or add a column that divides the people in two."
         )
     if positive is not None:
-        is_positive = names.index == _code(positive)
+        is_positive = names.index == class_code(positive)
     else:
         is_positive = names.index.isin(_YES) & names.index.isin(_NO).any()
     if not is_positive.any():
@@ -64,8 +59,8 @@ def _keep_diagnosis_as_confound(cohort: Cohort, label: "pd.Series[float]") -> No
 
 
 def _relabel(cohort: Cohort, cells: "pd.Series[str]", question: Question) -> None:
-    codes = {_code(question.positive): 1.0, _code(question.negative): 0.0}
-    label = cells.map(_code, "ignore").map(codes).astype(float)
+    codes = {class_code(question.positive): 1.0, class_code(question.negative): 0.0}
+    label = cells.map(class_code, "ignore").map(codes).astype(float)
     _keep_diagnosis_as_confound(cohort, label)
     cohort.subjects["label"] = label
     question.record_in(cohort.subjects)

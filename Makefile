@@ -4,7 +4,7 @@ ATLAS_DIR ?= $(if $(MDD_KEDRO_TEST_DATA),$(MDD_KEDRO_TEST_DATA)/atlases)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench gpu-check
 
 install: $(READY)
 
@@ -31,3 +31,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(if $(ATLAS_DIR),--atlas-dir $(ATLAS_DIR))
+
+# For a bare GPU node: it installs nothing, and needs PyTorch, PyG, SciPy, pandas, psutil and pytest.
+gpu-check:
+	$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no GPU.")'
+	PYTHONPATH=src $(PYTHON) -m pytest --noconftest tests/gpu/test_training_on_a_gpu.py
+	PYTHONPATH=src $(PYTHON) -m benchmarks.speed --device cuda --atlases spheres \
+		--cases patch_embedding vit_step fusion_step

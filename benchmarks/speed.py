@@ -95,9 +95,8 @@ def main():
         "--atlases", nargs="+", default=["dose", "aal", "ho", "ck"], help="or: spheres"
     )
     parser.add_argument("--atlas-dir")
-    parser.add_argument(
-        "--device", default="cpu", help="for patch_embedding, vit_step and fusion_step"
-    )
+    parser.add_argument("--fold-subjects", type=int, default=160)
+    parser.add_argument("--device", default="cpu", help="for the cases that train a network")
     parser.add_argument("--output", type=Path, default=Path("data/08_reporting/benchmarks.csv"))
     options = parser.parse_args()
     rows = []
@@ -110,11 +109,10 @@ def main():
     options.output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as cohort:
         if "fold" in options.cases:
-            from benchmarks.study_cases import FOLD_SUBJECTS
             from mdd_kedro.data.cohort.simulate import simulate
             from mdd_kedro.parameters.reading import SimulationParams
 
-            simulate(Path(cohort), SimulationParams(subjects=FOLD_SUBJECTS))
+            simulate(Path(cohort), SimulationParams(subjects=options.fold_subjects))
         settings = {name: _setting(name, options, Path(cohort)) for name in options.atlases}
         for case in options.cases:
             for name, setting in settings.items():

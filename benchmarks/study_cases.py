@@ -1,4 +1,4 @@
-"""Benchmarks of the steps around training, and of a whole fold. They run on the CPU."""
+"""Benchmarks of the steps around training, and of a whole fold. Only the fold uses a GPU."""
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,10 @@ from mdd_kedro.validation.fold import Fold
 from mdd_kedro.validation.splits import make_splits
 
 COHORT = 1563
-FOLD_SUBJECTS = 160
 FIXED_EPOCHS = Parameters(
     harmonization={"cautious": False},  # as the textbook's ComBat
     vit={"epochs": 4, "patience": 4},
     fusion={"epochs": 12, "patience": 12},
-    device="cpu",
 )
 _VALUES_THAT_FIT = 100_000_000  # the textbook needs about 100 bytes for each
 
@@ -80,7 +78,7 @@ def graphs(side, setting):
 
 def fold(side, setting):
     atlas = setting.atlas
-    params = FIXED_EPOCHS
+    params = FIXED_EPOCHS.model_copy(update={"device": setting.device})
     subjects = read_cohort(Request(setting.cohort, (atlas.name,), params.inputs)).subjects
     split = make_splits(subjects, params.cv, 0)[0]
 

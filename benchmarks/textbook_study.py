@@ -61,47 +61,49 @@ def functional_graphs(matrices):
     return [models.knn_graph(matrix, matrix) for matrix in torch.from_numpy(matrices)]
 
 
-def predict(network, items, rows):
+def predict(network, items, rows, device):
     with torch.no_grad():
-        return torch.cat(
-            [network.eval()(*inputs) for *inputs, _ in DataLoader([items[i] for i in rows], 16)]
-        )
+        loader = DataLoader([items[i] for i in rows], 16)
+        logits = [network.eval()(*(one.to(device) for one in inputs)) for *inputs, _ in loader]
+    return torch.cat(logits).cpu()
 
 
-def fit(network, items, split, optimiser, epochs):
-    optimizer = models.adam(network, optimiser)
+def fit(network, items, split, optimiser, epochs, device):
+    optimizer = models.adam(network.to(device), optimiser)
     best_loss = np.inf
     loader = DataLoader([items[i] for i in split.train], 16, shuffle=True)
     labels = torch.tensor([items[i][-1] for i in split.validation])
     for _ in range(epochs):
         network.train()
         for *inputs, label in loader:
-            models.step(network, optimizer, inputs, label)
-        if (loss := F.cross_entropy(predict(network, items, split.validation), labels)) < best_loss:
+            models.step(network, optimizer, [one.to(device) for one in inputs], label.to(device))
+        loss = F.cross_entropy(predict(network, items, split.validation, device), labels)
+        if loss < best_loss:
             best_loss = loss
             best = copy.deepcopy(network.state_dict())
     network.load_state_dict(best)
     return network.eval()
 
 
-def structural_graphs(subjects, layout, pooling, split, params):
+def structural_graphs(subjects, layout, pooling, split, params, device):
+    """The patches stay on the device, which spares a GPU the copy of each batch."""
     maps = (nib.load(path).get_fdata(dtype=np.float32) for path in subjects["gm"])
     voxels = harmonize(np.stack([pooling @ one.ravel("F") for one in maps]), subjects, split.train)
     voxels -= voxels[split.train].mean(0)
-    patches = torch.from_numpy(layout.patches(voxels / voxels[split.train].std()))
+    patches = torch.from_numpy(layout.patches(voxels / voxels[split.train].std())).to(device)
     items = list(zip(patches, subjects["label"].astype(int), strict=True))
-    vit = fit(models.ViT(layout.n_regions, params), items, split, params, params.epochs)
+    vit = fit(models.ViT(layout.n_regions, params), items, split, params, params.epochs, device)
     with torch.no_grad():
         return [
             models.structural_graph(one)
             for batch in patches.split(16)
-            for one in vit.encode(batch)[:, 1:]
+            for one in vit.encode(batch)[:, 1:].cpu()
         ]
 
 
 def fold(subjects, series_paths, columns, layout, pooling, split, params):
     """From files to the test probabilities of the paper's four models."""
-    structure = structural_graphs(subjects, layout, pooling, split, params.vit)
+    structure = structural_graphs(subjects, layout, pooling, split, params.vit, params.device)
     matrices = connectivity([loadmat(path)["ROISignals"][:140, columns] for path in series_paths])
     i, j = np.triu_indices(layout.n_regions, 1)
     matrices[:, i, j] = matrices[:, j, i] = harmonize(matrices[:, i, j], subjects, split.train)
@@ -119,6 +121,7 @@ def fold(subjects, series_paths, columns, layout, pooling, split, params):
     }.items():
         items = list(zip(*graphs, subjects["label"].astype(int), strict=True))
         network = models.Classifier(name, [g[0].x.shape[1] for g in graphs], params.fusion)
-        fit(network, items, split, models.optimiser(params.fusion, name), params.fusion.epochs)
-        results[name] = predict(network, items, split.test).softmax(1)[:, 1].numpy()
+        optimiser = models.optimiser(params.fusion, name)
+        fit(network, items, split, optimiser, params.fusion.epochs, params.device)
+        results[name] = predict(network, items, split.test, params.device).softmax(1)[:, 1].numpy()
     return results

@@ -13,7 +13,7 @@ from torch_geometric.data import Batch
 from benchmarks import textbook_models as textbook
 from mdd_kedro.data.scans.layout import Layout
 from mdd_kedro.estimators.training.loop import Trainer
-from mdd_kedro.estimators.training.runtime import Feed, Runtime
+from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.nn.fusion import CrossAttention, GraphClassifier
@@ -74,8 +74,7 @@ def vit_step(side, setting):
     runtime = Runtime(setting.device)
     values = _normal(BATCH, len(layout.positions))
     if side == "ours":
-        feed = Feed.of(values, runtime)
-        return _our_step(RegionViT(layout, VIT), lambda rows: [feed(rows)], runtime)
+        return _our_step(RegionViT(layout, VIT), Inputs([Feed.of(values, runtime)]), runtime)
     patches = torch.from_numpy(layout.patches(values)).to(runtime.device)
     return _textbook_step(textbook.ViT(layout.n_regions, VIT), lambda: [patches], runtime)
 

@@ -47,7 +47,9 @@ def test_both_sides_run_a_fold_from_files(simulated, monkeypatch):
         "FIXED_EPOCHS",
         SMALL.model_copy(update={"vit": SMALL.vit.model_copy(update={"epochs": 1})}),
     )
-    setting = SimpleNamespace(atlas=atlas, layout=patch_layout(atlas)[0], cohort=simulated)
+    setting = SimpleNamespace(
+        atlas=atlas, layout=patch_layout(atlas)[0], cohort=simulated, device="cpu"
+    )
     ours, textbook = (study_cases.fold(side, setting)() for side in ("ours", "textbook"))
     assert {model: p.shape for model, p in ours.items()} == {
         model: p.shape for model, p in textbook.items()

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy.special import expit, logit
 
 from mdd_kedro.errors import LeakageError, StudyError
@@ -179,10 +178,3 @@ def test_sex_is_read_in_any_usual_spelling_or_refused(fold):
         np.testing.assert_array_equal(spelled.age_sex[:, 1], is_male)
     with pytest.raises(StudyError, match="sex holds 'H'"):
         Covariates.of(subjects.assign(sex="H"))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_learns_the_effect_too(fold):
-    sample, split = fold
-    on_gpu = Fold(sample, split, changed(device="cuda")).predict(CROSS_ATTENTION)
-    assert auc(sample.labels[split.test], on_gpu) > 0.85

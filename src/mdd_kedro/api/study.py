@@ -57,10 +57,10 @@ def _run_all(
     calls: Sequence[Callable[[], T]], what: str, params: Parameters, with_torch: bool
 ) -> list[T]:
     """Make the calls side by side, unless the first ones show that starting workers would take longer."""
-    with closing(Scheduler(params, with_torch=with_torch)) as workers:
+    with closing(Scheduler(params)) as workers:
         if with_torch or params.workers:
-            return workers.run(calls, what)
-        here = Scheduler(params.model_copy(update={"workers": 1}), with_torch=False)
+            return workers.run(calls, what, with_torch)
+        here = Scheduler(params.model_copy(update={"workers": 1}))
         done: list[T] = []
         for call in calls[:2]:  # the first may be slow only because it imports a library
             started = time.perf_counter()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import threading
@@ -26,14 +27,21 @@ from mdd_kedro.errors import StudyError, require_extra
 if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _USUAL_FOLDS = 10
 _MEMORY_PER_WORKER = 2 << 30
+_GPU_MEMORY_PER_WORKER = 6 << 30
+_MOST_WORKERS_PER_GPU = 4  # they take turns on it, so more gain nothing
 _ONE_AT_A_TIME = threading.Lock()  # PyTorch's seed belongs to the process
 _KILLED = (
     "A worker was killed, most likely for lack of memory. Run the same command with fewer "
     "workers, such as workers=1; finished folds are kept."
+)
+_GPU_IS_FULL = (
+    "The GPU ran out of memory. Run the same command with workers=1, a smaller batch_size or "
+    "device=cpu; finished folds are kept."
 )
 
 
@@ -46,9 +54,13 @@ def _work(call: Callable[[], T], threads: int, with_torch: bool) -> T:
 
             limits.callback(torch.set_num_threads, torch.get_num_threads())
         limits.enter_context(threadpool_limits(threads))
-        if with_torch:
-            torch.set_num_threads(threads)
-        return call()
+        if not with_torch:
+            return call()
+        torch.set_num_threads(threads)
+        try:
+            return call()
+        except torch.OutOfMemoryError:
+            raise StudyError(_GPU_IS_FULL) from None
 
 
 def _start_worker(parent: int) -> None:
@@ -64,44 +76,21 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-@dataclass
-class Scheduler:
-    """Starts workers when they are first needed, and keeps them until it is closed.
+def _is_remote(params: Parameters) -> bool:
+    return bool(params.cluster.address) or params.cluster.slurm is not None
 
-    By default they are plain processes, which open no port. ``workers``, several GPUs or a
-    ``cluster`` setting bring in Dask, if there is a ``shared_folder`` for its keys.
-    """
+
+@dataclass
+class _Pool:
+    """Starts workers when they are first needed, and keeps them until ``resources`` close."""
 
     params: Parameters
-    shared_folder: Path | None = None
-    with_torch: bool = True  # without it, PyTorch is never loaded just to be set up
+    workers: int
+    threads: int
+    gpus: list[str]  # to deal out among the workers
+    shared_folder: Path | None
+    resources: ExitStack
     _client: Any = field(default=None, init=False)
-    _resources: ExitStack = field(default_factory=ExitStack, init=False)
-
-    @property
-    def threads(self) -> int:
-        return self.params.threads or max(1, int(cpu_count()) // _USUAL_FOLDS)
-
-    @property
-    def is_remote(self) -> bool:
-        return bool(self.params.cluster.address) or self.params.cluster.slurm is not None
-
-    @cached_property
-    def gpus(self) -> list[str]:
-        if self.is_remote or not self.with_torch:
-            return []
-        from mdd_kedro.engine.devices import visible_gpus
-
-        return visible_gpus(self.params.device)
-
-    @cached_property
-    def workers(self) -> int:
-        if self.params.workers or self.is_remote:
-            return self.params.workers or _USUAL_FOLDS
-        if self.gpus:
-            return 1 if ":" in self.params.device or not self.shared_folder else len(self.gpus)
-        room = psutil.virtual_memory().total // _MEMORY_PER_WORKER
-        return int(max(1, min(cpu_count() // self.threads, room)))
 
     def _here(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         return enumerate(call() for call in calls)
@@ -114,7 +103,7 @@ class Scheduler:
                 initargs=(os.getpid(),),
                 env={"OMP_NUM_THREADS": str(self.threads)},
             )
-            self._resources.callback(self._client.shutdown, kill_workers=True)
+            self.resources.callback(self._client.shutdown, kill_workers=True)
         try:
             numbers = {self._client.submit(call): i for i, call in enumerate(calls)}
             for future in as_completed(numbers):
@@ -131,9 +120,8 @@ class Scheduler:
 
         if self._client is None:
             assert self.shared_folder is not None
-            gpus = [] if ":" in self.params.device else self.gpus
             self._client = connect(
-                self.params.cluster, self.workers, gpus, self.shared_folder, self._resources
+                self.params.cluster, self.workers, self.gpus, self.shared_folder, self.resources
             )
         numbers = {self._client.submit(call, pure=False): i for i, call in enumerate(calls)}
         try:
@@ -142,21 +130,72 @@ class Scheduler:
         except distributed.KilledWorker as error:
             raise StudyError(_KILLED) from error
 
-    def _route(self, count: int) -> Callable[[Sequence[Callable[[], T]]], Iterator[tuple[int, T]]]:
-        if not self.is_remote and (count == 1 or self.workers == 1):
-            return self._here
-        wants_dask = self.is_remote or self.params.workers or self.gpus
-        return self._on_dask if wants_dask and self.shared_folder else self._in_processes
+    def finished(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        """Each call's number and result, as they come."""
+        is_remote = _is_remote(self.params)
+        if not is_remote and (len(calls) == 1 or self.workers == 1):
+            return self._here(calls)
+        wants_dask = is_remote or self.params.workers or len(self.gpus) > 1
+        if wants_dask and self.shared_folder:
+            return self._on_dask(calls)
+        return self._in_processes(calls)
 
-    def run(self, calls: Sequence[Callable[[], T]], what: str) -> list[T]:
-        """Make the calls, and return their results in order."""
+
+@dataclass
+class Scheduler:
+    """Runs calls on workers: those that run networks on a few per GPU, and the others on every core.
+
+    By default workers are plain processes, which open no port. ``workers``, several GPUs or a
+    ``cluster`` setting bring in Dask, if there is a ``shared_folder`` for its keys.
+    """
+
+    params: Parameters
+    shared_folder: Path | None = None
+    _resources: ExitStack = field(default_factory=ExitStack, init=False)
+
+    @property
+    def threads(self) -> int:
+        return self.params.threads or max(1, int(cpu_count()) // _USUAL_FOLDS)
+
+    @cached_property
+    def workers(self) -> int:
+        if self.params.workers or _is_remote(self.params):
+            return self.params.workers or _USUAL_FOLDS
+        room = psutil.virtual_memory().total // _MEMORY_PER_WORKER
+        return int(max(1, min(cpu_count() // self.threads, room)))
+
+    def _new_pool(self, workers: int, gpus: list[str]) -> _Pool:
+        return _Pool(self.params, workers, self.threads, gpus, self.shared_folder, self._resources)
+
+    @cached_property
+    def _usual_pool(self) -> _Pool:
+        return self._new_pool(self.workers, [])
+
+    @cached_property
+    def _network_pool(self) -> _Pool:
+        if _is_remote(self.params):
+            return self._usual_pool
+        from mdd_kedro.engine import devices
+
+        requested = self.params.device
+        log.info("Networks run on %s.", devices.describe_device(requested))
+        if devices.find_device(requested).type == "cpu":
+            return self._usual_pool
+        gpus = devices.visible_gpus(requested) if self.shared_folder else []
+        room = devices.free_gpu_memory(requested) // _GPU_MEMORY_PER_WORKER
+        fitting = max(1, min(room, _MOST_WORKERS_PER_GPU)) * max(1, len(gpus))
+        return self._new_pool(self.params.workers or min(fitting, self.workers), gpus)
+
+    def run(self, calls: Sequence[Callable[[], T]], what: str, with_torch: bool = False) -> list[T]:
+        """Make the calls, and return their results in order. Without networks, PyTorch is not loaded."""
         if not calls:
             return []
-        limited = [partial(_work, call, self.threads, self.with_torch) for call in calls]
-        finished: Iterator[tuple[int, T]] = self._route(len(calls))(limited)
-        results = dict(track(finished, len(calls), what, self.workers))
+        pool = self._network_pool if with_torch else self._usual_pool
+        limited = [partial(_work, call, self.threads, with_torch) for call in calls]
+        finished: Iterator[tuple[int, T]] = pool.finished(limited)
+        results = dict(track(finished, len(calls), what, pool.workers))
         return [results[number] for number in range(len(calls))]
 
     def close(self) -> None:
+        """End the workers, for good."""
         self._resources.close()
-        self._client = None

@@ -55,6 +55,11 @@ class Stage:
         for task, entry in pending:
             if not task.on_worker:
                 build(task, entry)
-        calls = [partial(_build_on_worker, *job) for job in pending if job[0].on_worker]
-        self.scheduler.run(calls, self.title)
+        for with_torch in (False, True):
+            calls = [
+                partial(_build_on_worker, task, entry)
+                for task, entry in pending
+                if task.on_worker and task.with_torch == with_torch
+            ]
+            self.scheduler.run(calls, self.title, with_torch)
         return entries

@@ -45,6 +45,7 @@ class Task:
     args: tuple[Any, ...]
     on_worker: bool = True  # otherwise it runs in the main process and may use every core
     code: tuple[Name, ...] = ()  # what the job runs that it gets as an argument, such as a model
+    with_torch: bool = False  # it runs a network, so it goes to a GPU if there is one
 
     @cached_property
     def key(self) -> str:

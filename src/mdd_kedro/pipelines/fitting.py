@@ -117,7 +117,9 @@ def fit_stage(stage: str, plan: Plan, cache: Stage, **earlier: Entries) -> Entri
         for partition in plan.partitions(step):
             stored = Fits(earlier).fold(partition, step.needs, plan.params)
             key = fingerprint(step.key, settings, partition.key(step), stored.key)
-            tasks[partition.name(step.name)] = Task(key, _fit, (stored, step), code=step.code())
+            tasks[partition.name(step.name)] = Task(
+                key, _fit, (stored, step), code=step.code(), with_torch=step.uses_torch
+            )
     return cache.run(tasks)
 
 

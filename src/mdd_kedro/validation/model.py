@@ -169,6 +169,10 @@ def with_needs(steps: Iterable[Step[Fitted]]) -> list[Step[Fitted]]:
     return list({one.key: one for step in steps for one in walk(step)}.values())
 
 
+def any_torch(steps: Iterable[Step[Fitted]]) -> bool:
+    return any(step.uses_torch for step in with_needs(steps))
+
+
 def all_settings(steps: Iterable[Step[Fitted]], params: Parameters) -> dict[str, dict[str, Any]]:
     """Every value that fitting the steps from the features up depends on, by step."""
     return {step.key: step.settings(params) for step in with_needs(steps)}

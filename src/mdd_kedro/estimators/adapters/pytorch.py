@@ -19,8 +19,8 @@ from mdd_kedro.estimators.adapters.adapter import Adapter, search_log
 from mdd_kedro.estimators.adapters.importing import blaming, build
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Inputs, Progress, Trainer, probabilities
-from mdd_kedro.estimators.training.runtime import Runtime
+from mdd_kedro.estimators.training.loop import Progress, Trainer, probabilities
+from mdd_kedro.estimators.training.runtime import Inputs, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.modalities.modality import GraphModality, Modality
@@ -36,13 +36,19 @@ _OF_TRAINING = "training."
 def to_batch(graph: Graph) -> Batch:
     """Edges run both ways and there are no loops, as PyG's layers expect. It holds no label."""
     loops = torch.eye(graph.nodes.shape[1], dtype=torch.bool, device=graph.nodes.device)
-    people = []
-    for x, is_edge, matrix in zip(
-        graph.nodes, graph.adjacency() & ~loops, graph.weight_matrix(), strict=True
-    ):
-        weight = matrix[is_edge]
-        people.append(Data(x, is_edge.nonzero().T, edge_attr=weight[:, None], edge_weight=weight))
-    return Batch.from_data_list(people)
+    is_edge = graph.adjacency() & ~loops
+    person, source, target = is_edge.nonzero(
+        as_tuple=True
+    )  # for all at once: a GPU must be waited for
+    counts = is_edge.sum((1, 2)).tolist()
+    edges = torch.stack([source, target]).split(counts, 1)
+    weights = graph.weight_matrix()[person, source, target].split(counts)
+    return Batch.from_data_list(
+        [
+            Data(x, own, edge_attr=weight[:, None], edge_weight=weight)
+            for x, own, weight in zip(graph.nodes, edges, weights, strict=True)
+        ]
+    )
 
 
 class Wrapped(nn.Module):
@@ -72,10 +78,11 @@ class Wrapped(nn.Module):
         return logits
 
 
-class _NoLoneRows(Trainer):
-    """Batch normalisation cannot learn from one person, so a last batch of one joins the one before."""
+class _ModuleTrainer(Trainer):
+    is_replayable = False  # a Batch has as many edges as its graphs happen to
 
     def batches(self, order: Tensor, batch_size: int) -> list[Tensor]:
+        """Batch normalisation cannot learn from one person, so a last batch of one joins the one before."""
         batches = super().batches(order, batch_size)
         if len(batches) > 1 and len(batches[-1]) == 1 < batch_size:
             return [*batches[:-2], torch.cat(batches[-2:])]
@@ -189,7 +196,7 @@ class TorchModel(Adapter):
             network = self._new_network(candidate, graphs, inputs, runtime)
             params = self._training_params(candidates[candidate])
             own = runtime.for_part(f"candidate{candidate}")
-            trainer = _NoLoneRows(
+            trainer = _ModuleTrainer(
                 network, inputs, training.targets, training.split, params, own, network.calibration
             )
             return network, trainer.fit(params)

@@ -12,8 +12,8 @@ from torch import Tensor
 from mdd_kedro.arrays import Array, Arrays, prefixed, summed, under
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Inputs, Trainer, probabilities
-from mdd_kedro.estimators.training.runtime import Runtime
+from mdd_kedro.estimators.training.loop import Trainer, probabilities
+from mdd_kedro.estimators.training.runtime import Inputs, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.matrices import edge_sums
 from mdd_kedro.nn.fusion import GraphClassifier

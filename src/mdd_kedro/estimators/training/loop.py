@@ -14,18 +14,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mdd_kedro.arrays import Array, spans
+from mdd_kedro.arrays import Array
 from mdd_kedro.engine.files import is_sound_zip, write_atomically
 from mdd_kedro.errors import StudyError
-from mdd_kedro.estimators.training.runtime import Runtime
+from mdd_kedro.estimators.training.replay import Replay, is_recording
+from mdd_kedro.estimators.training.runtime import Inputs, Runtime
 from mdd_kedro.validation.splits import Split
 from mdd_kedro.validation.targets import Targets
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import Adam, Schedule
-
-Inputs = Callable[[Tensor], Sequence[Any]]
-"""From row numbers on the device to the arguments of a network."""
 
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
@@ -60,12 +58,15 @@ class Progress:
 
 @torch.no_grad()
 def evaluate(
-    function: Callable[..., Tensor], inputs: Inputs, rows: Array, runtime: Runtime
+    function: Callable[..., Tensor],
+    inputs: Callable[[Tensor], Sequence[Any]],
+    rows: Array | Tensor,
+    runtime: Runtime,
 ) -> Tensor:
     """Apply a network in evaluation mode, or one of its methods, to ``rows``."""
-    index = torch.tensor(rows, device=runtime.device)
+    index = rows if isinstance(rows, Tensor) else torch.tensor(rows, device=runtime.device)
     with runtime.autocast():
-        outputs = [function(*inputs(index[part])) for part in spans(len(rows), _SCORING_BATCH)]
+        outputs = [function(*inputs(part)) for part in index.split(_SCORING_BATCH)]
     return torch.cat(outputs).float()
 
 
@@ -82,6 +83,8 @@ class Trainer:
     controls, and shrinking them by the factor that suits those rows best. The kept epoch's centre
     and factor go into that layer, with the share of patients. No ranking changes by that.
     """
+
+    is_replayable = True  # the network launches the same kernels for every batch of a size
 
     def __init__(
         self,
@@ -111,17 +114,29 @@ class Trainer:
             weight_decay=optimiser.weight_decay,
             fused=True,
         )
+        replays = runtime.device.type == "cuda" and self.is_replayable and inputs.is_resident
+        self._replay = Replay() if replays else None
+
+    def _run(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        return self._replay(function, rows) if self._replay else function(rows)
 
     def step(self, rows: Tensor) -> Tensor:
         """Learn from one batch. The loss stays on the device, so the host does not wait for it."""
+        return self._run(self._learn, rows)
+
+    def _learn(self, rows: Tensor) -> Tensor:
         with self.runtime.autocast():
             logits = self.network(*self.inputs(rows))
             losses = F.cross_entropy(logits, self.labels[rows], reduction="none")
         loss = (losses * self.weights[rows]).mean()
         self.optimizer.zero_grad()
         loss.backward()
+        self.optimizer.param_groups[0]["capturable"] = is_recording(rows.device)
         self.optimizer.step()
         return loss.detach()
+
+    def _logits(self, rows: Tensor) -> Tensor:
+        return evaluate(self.network.eval(), self.inputs, rows, self.runtime)
 
     @property
     def train_rows(self) -> Array:
@@ -130,7 +145,7 @@ class Trainer:
     def validate(self) -> tuple[float, float, float]:
         """Return the validation loss, and the centre and factor that it was measured with."""
         rows = self.split.validation
-        logits = evaluate(self.network.eval(), self.inputs, rows, self.runtime)
+        logits = self._run(self._logits, torch.tensor(rows, device=self.runtime.device))
         odds = logits.diff()[:, 0].double().cpu().numpy()
         if not np.isfinite(odds).all():
             return math.nan, 0.0, 1.0
@@ -190,6 +205,7 @@ class Trainer:
             if time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 self._save()
                 saved = time.monotonic()
+        self.optimizer.zero_grad()  # or the gradients would hold on to a recording's memory
         self.network.load_state_dict(self.progress.best_weights)
 
     @torch.no_grad()

@@ -18,8 +18,8 @@ from mdd_kedro.data.scans.connectivity import to_matrices
 from mdd_kedro.errors import require_extra
 from mdd_kedro.estimators.shared_steps import graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Inputs, Trainer, evaluate
-from mdd_kedro.estimators.training.runtime import Feed, Runtime
+from mdd_kedro.estimators.training.loop import Trainer, evaluate
+from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
 from mdd_kedro.estimators.training.stack import midpoints, usable_terms
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.features.graphs import Graphs
@@ -168,14 +168,11 @@ class InnerFolds:
         self.runtime = Runtime.of(params, training.checkpoint)
         everyones = [one.spread_over(sample.has(name)) for name, one in graphs.items()]
         self.graphs = graph_inputs(everyones, self.runtime)
-        self.has = Feed.of(has.astype(np.float32), self.runtime)
+        self.inputs = Inputs([Feed.of(has.astype(np.float32), self.runtime), *self.graphs.sources])
         self.targets = replace(training.targets, weights=training.targets.weights * has.any(1))
         self.splits = inner_splits(
             sample.subjects, training.split, params.ensemble.inner_folds, params.cv.validation_share
         )
-
-    def _inputs(self, rows: Tensor) -> list[Any]:
-        return [self.has(rows), *self.graphs(rows)]
 
     def _centres(self, network: RegionalNetwork, split: Split, runtime: Runtime) -> Array:
         """Each network has offsets of its own, which would blur the held-out terms."""
@@ -195,7 +192,7 @@ class InnerFolds:
             network = RegionalNetwork(self.shapes, self.corresponding, params.width, params.dropout)
             runtime = self.runtime.for_part(f"{name}-{i}")
             trainer = Trainer(
-                network, self._inputs, self.targets, split, params, runtime, network.head
+                network, self.inputs, self.targets, split, params, runtime, network.head
             )
             losses.append(min(trainer.fit(params).validation_loss, default=np.log(2)))
             centres.append(self._centres(network, split, runtime))

@@ -1,10 +1,10 @@
 """Where and how precisely a network runs, and how its inputs get there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import torch
@@ -75,7 +75,34 @@ class Feed:
     def _fetch(self, rows: Array) -> Tensor:
         return torch.from_numpy(self._read(rows)).to(self._device)
 
+    @property
+    def is_resident(self) -> bool:
+        return self._resident is not None
+
     def __call__(self, rows: Tensor) -> Tensor:
         if self._resident is None:
             return self._fetch(rows.cpu().numpy())
         return self._resident.index_select(0, rows)
+
+
+class Source(Protocol):
+    """One argument of a network, by row numbers."""
+
+    @property
+    def is_resident(self) -> bool: ...
+
+    def __call__(self, rows: Tensor) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """From row numbers on the device to the arguments of a network."""
+
+    sources: Sequence[Source]
+
+    @property
+    def is_resident(self) -> bool:
+        return all(source.is_resident for source in self.sources)
+
+    def __call__(self, rows: Tensor) -> list[Any]:
+        return [source(rows) for source in self.sources]

@@ -1,29 +1,33 @@
 """Graphs and weights, from arrays to tensors and back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mdd_kedro.arrays import Array, Arrays
-from mdd_kedro.estimators.training.loop import Inputs
-from mdd_kedro.estimators.training.runtime import Feed, Runtime
+from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.nn.gat import Graph
 
 
-def _feed(graphs: Graphs, runtime: Runtime) -> Callable[[Tensor], Graph]:
-    nodes = Feed(graphs.nodes, len(graphs), runtime)
-    neighbours = Feed.of(graphs.neighbours, runtime)
-    weights = Feed.of(graphs.weights, runtime)
-    return lambda rows: Graph(nodes(rows), neighbours(rows), weights(rows))
+class _GraphFeed:
+    def __init__(self, graphs: Graphs, runtime: Runtime) -> None:
+        self._parts = (
+            Feed(graphs.nodes, len(graphs), runtime),
+            Feed.of(graphs.neighbours, runtime),
+            Feed.of(graphs.weights, runtime),
+        )
+        self.is_resident = all(part.is_resident for part in self._parts)
+
+    def __call__(self, rows: Tensor) -> Graph:
+        return Graph(*(part(rows) for part in self._parts))
 
 
 def graph_inputs(graphs: Sequence[Graphs], runtime: Runtime) -> Inputs:
     """The arguments of a network that takes one batch of graphs per modality."""
-    feeds = [_feed(one, runtime) for one in graphs]
-    return lambda rows: [feed(rows) for feed in feeds]
+    return Inputs([_GraphFeed(one, runtime) for one in graphs])
 
 
 def one_batch(graphs: Graphs, device: torch.device) -> Graph:

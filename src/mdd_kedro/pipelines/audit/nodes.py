@@ -59,7 +59,9 @@ def run_shortcuts(plan: Plan, cache: Stage) -> Entries:
             for fit in audit.fits(model, folds):
                 key = fingerprint(refit, folds, labels, fit)
                 arguments = (data, model, plan.params, labels, fit)
-                tasks[f"{atlas}/{labels}/{fit[0]}/{fit[1]}"] = Task(key, _run, arguments)
+                tasks[f"{atlas}/{labels}/{fit[0]}/{fit[1]}"] = Task(
+                    key, _run, arguments, with_torch=True
+                )
     log.info(
         "Cost: the audit trains %s from scratch %d times, about %.0f times the work of "
         "cross-validating that model. Ctrl-C stops it and keeps what is finished.",

@@ -16,7 +16,7 @@ from mdd_kedro.evaluation.tables import TABLES, Evaluation, origin
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.fitting import Fits, StoredFold
 from mdd_kedro.pipelines.plan import AtlasData, Partition, Plan, Tables
-from mdd_kedro.validation.model import Model, all_code
+from mdd_kedro.validation.model import Model, all_code, any_torch
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,11 @@ def permute_labels(plan: Plan, cache: Stage) -> Entries:
         for number in range(count):
             arguments = (data, models, plan.params, number)
             tasks[f"{atlas}/{number}"] = Task(
-                fingerprint(key, number), _permute, arguments, code=code
+                fingerprint(key, number),
+                _permute,
+                arguments,
+                code=code,
+                with_torch=any_torch(models),
             )
     return cache.run(tasks)
 

@@ -50,7 +50,9 @@ def attribute_folds(plan: Plan, cache: Stage, fits: Fits) -> Entries:
     for model in _models(plan):
         for partition in plan.partitions(model):
             stored = fits.fold(partition, [model], plan.params)
-            tasks[partition.name(model.name)] = Task(stored.key, _attribute, (stored, model))
+            tasks[partition.name(model.name)] = Task(
+                stored.key, _attribute, (stored, model), with_torch=model.uses_torch
+            )
     return cache.run(tasks)
 
 

@@ -13,7 +13,7 @@ from mdd_kedro.errors import StudyError
 from mdd_kedro.evaluation import learning_curve
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.plan import Partition, Plan, Tables
-from mdd_kedro.validation.model import Model, all_code
+from mdd_kedro.validation.model import Model, all_code, any_torch
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,9 @@ def fit_on_fewer(plan: Plan, cache: Stage) -> Entries:
             for share in shares:
                 own = fingerprint(key, partition.split, share)
                 arguments = (partition, share, models, plan.params)
-                tasks[partition.name(str(share))] = Task(own, _fit, arguments, code=code)
+                tasks[partition.name(str(share))] = Task(
+                    own, _fit, arguments, code=code, with_torch=any_torch(models)
+                )
     return cache.run(tasks)
 
 

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+GPU_PYTHON ?= python3
 VENV ?= .venv
 ATLAS_DIR ?= $(if $(MDD_KEDRO_TEST_DATA),$(MDD_KEDRO_TEST_DATA)/atlases)
 BIN := $(VENV)/bin
@@ -10,7 +11,7 @@ install: $(READY)
 
 # The .pth file turns telemetry off in this environment's other commands too, such as `mlflow ui`.
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Python 3.14 or newer is needed: make PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	echo 'import os; os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", KEDRO_DISABLE_TELEMETRY="true")' \
@@ -34,7 +35,7 @@ bench: $(READY)
 
 # For a bare GPU node: it installs nothing, and needs PyTorch, PyG, SciPy, pandas, psutil and pytest.
 gpu-check:
-	$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no GPU.")'
-	PYTHONPATH=src $(PYTHON) -m pytest --noconftest tests/gpu/test_training_on_a_gpu.py
-	PYTHONPATH=src $(PYTHON) -m benchmarks.speed --device cuda --atlases spheres \
+	$(GPU_PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no GPU.")'
+	PYTHONPATH=src $(GPU_PYTHON) -m pytest --noconftest tests/gpu/test_training_on_a_gpu.py
+	PYTHONPATH=src $(GPU_PYTHON) -m benchmarks.speed --device cuda --atlases spheres \
 		--cases patch_embedding vit_step fusion_step

@@ -8,16 +8,13 @@ import sys
 import pandas as pd
 from joblib import Parallel, delayed
 
-from mdd_kedro.datasets.cached import CachedPartitions
-from mdd_kedro.datasets.table import TableDataset
+from benchmarks.finished import finished_series, stored_stage
+from mdd_kedro.estimators.training.calibration import calibrated
 from mdd_kedro.estimators.training.linear_scores import fit_linear
-from mdd_kedro.estimators.training.stack import fit_stack, stacked
+from mdd_kedro.estimators.training.stack import fit_stack
 from mdd_kedro.evaluation.metrics import auc
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.parameters.models import HarmonizationParams
-from mdd_kedro.pipelines.plan import AtlasData
-from mdd_kedro.pipelines.stored_modalities import StoredModality
-from mdd_kedro.validation.splits import from_table
 from mdd_kedro.validation.targets import Targets
 
 _SHARES = {"robust_tangent": 1.0, "slow_tangent": 0.3, "fisher_z": 0.3}
@@ -47,29 +44,23 @@ def fold_aucs(data, split, ensemble):
     for step, shares in RIDGE_STEPS.items():
         fit = fit_linear([(features[kind], share) for kind, share in shares.items()], known, params)
         scores = [part.score(tested[kind]) for part, kind in zip(fit.parts, shares, strict=True)]
-        row[step] = auc(test.labels, sum(scores))
+        row[step] = auc(test.labels, sum(scores)[:, 0])
     members = [*dict.fromkeys(ensemble["members"].tolist()), "network"]
     columns = []
     for member in (member for member in STACK_STEPS if member in members):
         columns.append(members.index(member))
         stack = fit_stack(ensemble["output.known.scores"][:, columns], Targets.of(known.subjects))
-        probability = stacked(ensemble["output.test.scores"][:, columns], stack)
-        row[STACK_STEPS[member]] = auc(test.labels, probability)
+        log_odds = calibrated(ensemble["output.test.scores"][:, columns], stack)[:, 0]
+        row[STACK_STEPS[member]] = auc(test.labels, log_odds)
     return row
 
 
 def cumulative_aucs(data_dir, atlas, study):
-    def stored(layer, name):
-        return CachedPartitions(f"{data_dir}/{layer}/{study}/{name}", atlas, name).load()
-
-    subjects = TableDataset(f"{data_dir}/03_primary/{study}/{atlas}/subjects.csv").load()
-    splits = TableDataset(f"{data_dir}/05_model_input/{study}/{atlas}/splits.csv").load()
-    function = StoredModality(stored("04_feature", "connectivity")["functional"], atlas)
-    data = AtlasData(atlas, subjects, {"functional": function})
-    ensembles = stored("06_models", "ensembles")
+    data, splits = finished_series(data_dir, study, atlas)
+    ensembles = stored_stage(data_dir, study, atlas, "06_models", "ensembles")
     rows = Parallel(-1)(
         delayed(fold_aucs)(data, split, ensembles[f"{atlas}/{split.fold}/ensemble"])
-        for split in from_table(splits, subjects)
+        for split in splits
     )
     return pd.DataFrame(rows).mean()
 

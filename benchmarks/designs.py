@@ -7,6 +7,7 @@ connectivity depends on them in ways that a shift of each edge does not undo.
 import numpy as np
 import pandas as pd
 
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.relatives import find_relatives
 from mdd_kedro.data.scans.connectivity import Series
 from mdd_kedro.modalities.sample import Sample
@@ -100,7 +101,65 @@ def _with_gaps(people, rng, of_patients, of_controls):
     )
 
 
-DESIGNS = {
+def _scored(people, rng, shift=0, spread=5):
+    """HAMD, in whole points."""
+    label = rng.normal(20 + shift, spread, len(people)).round()
+    return people.assign(label=label, **Question("HAMD", ()).columns)
+
+
+def _at_three_sites(rng):
+    return _even(rng).assign(site=np.repeat(list("ABC"), 40))
+
+
+def _score_with(column, slope):
+    def design(rng):
+        people = _even(rng)
+        return _scored(people, rng, slope * (people[column] - people[column].mean()))
+
+    return design
+
+
+def _skewed_scores(rng):
+    """As the duration of an illness is: a long tail, which is longer at some sites and with age."""
+    people = _scored(_at_three_sites(rng), rng)
+    return people.assign(label=rng.lognormal(np.repeat([1, 2, 3], 40) + people["age"] / 50, 1))
+
+
+def _scores_of_two_sessions(rng):
+    return _scored(_two_sessions(rng), rng, np.repeat(rng.normal(0, 5, 60), 2), 2)
+
+
+def _severe_cases_miss_scans(rng):
+    people = _with_gaps(_even(rng), rng, 0.5, 0.1)
+    return _scored(people, rng, 8 * people["label"])
+
+
+def _in_three_classes(people, label=None):
+    label = np.arange(len(people)) % 3 if label is None else label
+    return people.assign(label=label, **Question("subtype", ("a", "b", "c")).columns)
+
+
+def _classes_at_uneven_sites(rng):
+    shares = np.repeat([[0.6, 0.3, 0.1], [0.1, 0.6, 0.3], [0.4, 0.1, 0.5]], 40, 0)
+    return _in_three_classes(_at_three_sites(rng), rng.multinomial(1, shares).argmax(1))
+
+
+def _classes_of_different_ages(rng):
+    people = _in_three_classes(_even(rng))
+    return people.assign(age=rng.normal(30 + 8 * people["label"], 8).clip(18).round(1))
+
+
+def _one_restless_class(rng):
+    people = _in_three_classes(_even(rng))
+    return people.assign(mean_fd=people["mean_fd"] * (1 + (people["label"] == 2)))
+
+
+def _one_class_with_its_own_scanner(rng):
+    people = _in_three_classes(_even(rng))
+    return people.assign(site=np.where(people["label"] == 2, "clinic", "campus"))
+
+
+OF_TWO_CLASSES = {
     "even": _even,
     "one scanner each": _one_scanner_each,
     "older patients": _older_patients,
@@ -116,6 +175,32 @@ DESIGNS = {
     "patients miss scans": lambda rng: _with_gaps(_even(rng), rng, 0.5, 0.1),
     "few patients, who miss scans": lambda rng: _with_gaps(_few_patients(rng, 200), rng, 0.4, 0.05),
 }
+OF_SCORES = {
+    "scores": lambda rng: _scored(_even(rng), rng),
+    "sites differ in severity": lambda rng: _scored(
+        _at_three_sites(rng), rng, np.repeat([-7, 0, 7], 40)
+    ),
+    "one severity per site": lambda rng: _scored(
+        _at_three_sites(rng), rng, np.repeat([-7, 0, 7], 40), 0.5
+    ),
+    "severity rises with age": _score_with("age", 0.4),
+    "severity rises with motion": _score_with("mean_fd", 110),
+    "skewed scores": _skewed_scores,
+    "scores of two sessions": _scores_of_two_sessions,
+    "scores of thirty people": lambda rng: _scored(_even(rng, 30), rng),
+    "severe cases miss scans": _severe_cases_miss_scans,
+}
+OF_THREE_CLASSES = {
+    "three classes": lambda rng: _in_three_classes(_even(rng)),
+    "classes at uneven sites": _classes_at_uneven_sites,
+    "classes of different ages": _classes_of_different_ages,
+    "one restless class": _one_restless_class,
+    "one rare class": lambda rng: _in_three_classes(_even(rng), np.repeat([0, 1, 2], [60, 48, 12])),
+    "one class with its own scanner": _one_class_with_its_own_scanner,
+    "three classes of twelve": lambda rng: _in_three_classes(_even(rng, 36)),
+}
+BY_TASK = {"binary": OF_TWO_CLASSES, "regression": OF_SCORES, "multiclass": OF_THREE_CLASSES}
+DESIGNS = OF_TWO_CLASSES | OF_SCORES | OF_THREE_CLASSES
 
 
 def _variation(people, shape, rng):
@@ -137,6 +222,8 @@ def cohort(design, seed, effect=0.0):
     rng = np.random.default_rng([list(DESIGNS).index(design), seed])
     people = DESIGNS[design](rng)
     label = people["label"].to_numpy()
+    if design not in OF_TWO_CLASSES:  # from 0 to 2
+        label = 2 * people["label"].rank(pct=True).to_numpy()
 
     shape = (_SOURCES, REGIONS)
     mixtures = 0.4 * rng.normal(size=shape) + 0.25 * _variation(people, shape, rng)

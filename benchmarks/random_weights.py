@@ -23,6 +23,7 @@ from mdd_kedro.explain.importance import TOP_SHARE, fold_importance, modality_ta
 from mdd_kedro.nn.vit import RegionViT
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import Fold
+from mdd_kedro.validation.links import Logistic
 from mdd_kedro.validation.splits import make_splits
 from mdd_kedro.validation.targets import Targets
 
@@ -41,7 +42,7 @@ def _untrained_importance(sample, split, params):
     for graphs in CROSS_ATTENTION.inputs:
         fold.fit(graphs)
     network = CROSS_ATTENTION.new_network(fold.training).eval()
-    plant(CROSS_ATTENTION, FittedClassifier(CROSS_ATTENTION, network))
+    plant(CROSS_ATTENTION, FittedClassifier(CROSS_ATTENTION, network, Logistic()))
     return fold_importance(fold, CROSS_ATTENTION, Targets.of(sample.subjects).select(split.test))
 
 

@@ -27,7 +27,7 @@ FUSION = SimpleNamespace(
     width=64, gat_heads=8, attention_heads=8, mlp_width=64, edge_weights=False, cross_attention=ADAM
 )
 LABELS = np.arange(BATCH) % 2
-SPLIT = SimpleNamespace(train=np.arange(BATCH))
+SPLIT = SimpleNamespace(train=np.arange(BATCH), validation=np.arange(BATCH))
 
 
 def spheres():
@@ -45,7 +45,7 @@ def _normal(*shape):
 
 
 def _our_step(network, inputs, runtime):
-    trainer = Trainer(network, inputs, Targets(LABELS, np.ones(BATCH), 0.5), SPLIT, ADAM, runtime)
+    trainer = Trainer(network, inputs, Targets.plain(LABELS), SPLIT, ADAM, runtime)
     rows = torch.arange(BATCH, device=runtime.device)
     return lambda: trainer.step(rows)
 

@@ -77,7 +77,7 @@ def _null_cohort(seed, permutations):
     predictions = predict_folds(sample, splits, chosen, params)
     scored = inference.score_models(predictions, sample.subjects)
     summary = inference.summarise(scored)
-    pair = inference.compare(scored).iloc[0]
+    pair = inference.compare(scored, ["auc"]).iloc[0]
     summary["covers"] = (summary["ci_low"] <= 0.5) & (summary["ci_high"] >= 0.5)
     confounds = confound_tests(predictions, sample.subjects)
     row = {
@@ -98,7 +98,7 @@ def _null_cohort(seed, permutations):
     }
     if permutations:
         null = [
-            permutation.shuffled_aucs(sample, chosen[:1], params, i)[models[0]]
+            permutation.shuffled_results(sample, chosen[:1], params, i)[models[0]]
             for i in range(permutations)
         ]
         observed = scored[models[0]]["auc"].estimate.value
@@ -142,10 +142,12 @@ def verdicts(cohorts, names, models, effect, first_seed, covariates):
             confounded=("verdict", lambda verdict: (verdict == CONFOUNDED).sum()),
             **{
                 name: (name, "mean")
-                for name in ("auc", "adjusted_auc", "sensitivity", "specificity")
+                for name in table.filter(
+                    ["auc", "adjusted_auc", "sensitivity", "specificity", "r", "adjusted_r"]
+                )
             },
         )
-        print(counts.to_string(header=not tables, float_format="%.3f"), file=sys.stderr, flush=True)
+        print(counts.to_string(float_format="%.3f"), file=sys.stderr, flush=True)
         tables.append(counts)
     return pd.concat(tables)
 
@@ -159,7 +161,10 @@ if __name__ == "__main__":
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--params", default="", help="for effects, such as models=ensemble")
     own = parser.add_argument_group("verdicts")
-    own.add_argument("--designs", nargs="+", choices=designs.DESIGNS, default=list(designs.DESIGNS))
+    own.add_argument("--tasks", nargs="+", choices=designs.BY_TASK, default=list(designs.BY_TASK))
+    own.add_argument(
+        "--designs", nargs="+", choices=designs.DESIGNS, help="by default, the tasks' own"
+    )
     own.add_argument("--models", nargs="+", default=_LINEAR.split(","))
     own.add_argument("--effect", type=float, default=0.0, help="1 is a strong one")
     own.add_argument("--first-seed", type=int, default=0)
@@ -172,7 +177,7 @@ if __name__ == "__main__":
     else:
         table = verdicts(
             options.cohorts or 100,
-            options.designs,
+            options.designs or [name for task in options.tasks for name in designs.BY_TASK[task]],
             options.models,
             options.effect,
             options.first_seed,

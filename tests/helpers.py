@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from mdd_kedro.cli import run
 from mdd_kedro.config.validation import validate
+from mdd_kedro.data.cohort.question import COLUMNS, Question
 from mdd_kedro.estimators.registry import built_in, choose_models, kinds_in
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.dotted import flatten, nest
@@ -127,8 +128,11 @@ def with_measures(sample, values):
 
 def as_arguments(sample):
     """The sample as ``cross_validate`` takes it."""
-    table = sample.subjects.drop(columns=["label", "person", "group"], errors="ignore")
-    table["diagnosis"] = np.where(sample.labels, "patient", "control")
+    table = sample.subjects.drop(columns=["label", "person", "group", *COLUMNS], errors="ignore")
+    question = Question.of(sample.subjects)
+    table[question.target] = (
+        np.array(question.classes)[sample.labels] if question.classes else sample.labels
+    )
     structure = sample["structural"]
     series = sample["functional"].series
     return table, {

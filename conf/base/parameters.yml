@@ -4,6 +4,7 @@ cohort: null  # a cohort table or a dataset folder; null runs the simulation
 structural_tables: []
 modalities: {}
 target: diagnosis
+task: null
 positive: null
 select: {}
 covariates: [age, sex]

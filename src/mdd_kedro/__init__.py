@@ -1,14 +1,18 @@
 """Structural and functional MRI against major depression, evaluated without leakage."""
 
 import os
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # These libraries report usage unless told not to, and this process holds patient data.
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+# PyG raises this as it is imported, and users can do nothing about it.
+warnings.filterwarnings("ignore", "`torch.jit.script` is not supported", FutureWarning)
 
 if TYPE_CHECKING:
     from mdd_kedro.api import (

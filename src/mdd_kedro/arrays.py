@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
-Arrays: TypeAlias = dict[str, Array]
+type Arrays = dict[str, Array]
 
 Allocate = Callable[[str, tuple[int, ...]], Array]
 """Gives a zeroed float32 array for a name and shape: in memory, or mapped to a file."""

@@ -238,13 +238,22 @@ def test_a_bundle_of_every_format_still_scores_as_it_did(version, monkeypatch, t
     folder = FIXTURES / f"format_{version}"
     assert json.loads((folder / "bundle/bundle.json").read_text())["format"] == version
     expected = pd.read_csv(folder / "expected.csv", dtype={"subject_id": str})
-    cohort = folder / "cohort.csv" if version >= 5 else "cohort.csv"
+    cohort = folder / "cohort.csv" if version == 5 else "cohort.csv"
     Bundle.load(folder / "bundle").save(tmp_path / "saved again")
     for bundle in (Bundle.load(folder / "bundle"), Bundle.load(tmp_path / "saved again")):
         result = bundle.predict(cohort, "measures.csv")
         pd.testing.assert_frame_equal(result.probabilities, expected, atol=1e-4)
         parts = bundle.explain(result, "0003", "ensemble")
         assert parts["modality"].isin(["structural", "functional"]).sum() == 16
+
+
+@pytest.mark.parametrize("task", ["score", "classes"])
+def test_so_does_a_bundle_of_another_task(task, monkeypatch):
+    monkeypatch.chdir(FIXTURES / "format_1")
+    folder = FIXTURES / "format_6" / task
+    result = Bundle.load(folder / "bundle").predict("cohort.csv", "measures.csv")
+    expected = pd.read_csv(folder / "expected.csv", dtype={"subject_id": str})
+    pd.testing.assert_frame_equal(result.probabilities, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("version", range(1, 5))

@@ -10,8 +10,9 @@ from benchmarks import designs
 from benchmarks.ablation import cumulative_aucs
 from mdd_kedro.arrays import Rows
 from mdd_kedro.estimators.ensemble import Ensemble
+from mdd_kedro.estimators.training.calibration import calibrated
 from mdd_kedro.estimators.training.linear_scores import fit_linear
-from mdd_kedro.estimators.training.stack import fit_stack, stacked
+from mdd_kedro.estimators.training.stack import fit_stack
 from mdd_kedro.evaluation.metrics import auc
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.modalities.table import Table
@@ -31,7 +32,7 @@ def structural_ridges_auc(sample, by_age):
     features = fit_features(known, "structural", SMALL.harmonization)
     (ridge,) = fit_linear([(features, 1)], known, SMALL.harmonization, by_age).parts
     scores = ridge.score(ridge.preprocessor.apply(fold.testing.sample))
-    return auc(sample.labels[fold.split.test], scores)
+    return auc(sample.labels[fold.split.test], scores[:, 0])
 
 
 def test_the_stack_gives_a_modality_of_noise_next_to_no_weight():
@@ -108,9 +109,9 @@ def test_a_ridge_on_several_views_is_one_ridge_on_their_scaled_columns():
     ]
     fit = fit_linear(views, sample, params)
     columns = np.hstack([share**0.5 * viewed.standardised(rows) for viewed, share in views])
-    expected = Ridge(fit.penalty).fit(columns, 2 * sample.labels - 1)
+    expected = Ridge(fit.penalty).fit(columns, sample.labels / sample.labels.std())
     decision = sum(part.score(v) for part, (v, _) in zip(fit.parts, views, strict=True))
-    np.testing.assert_allclose(decision, columns @ expected.coef_, atol=1e-4)
+    np.testing.assert_allclose(decision[:, 0], columns @ expected.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("by_age", [False, True])
@@ -134,9 +135,9 @@ def test_the_stack_drops_noise_and_recovers_true_probabilities():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(2000, 6))
     truth = expit(1.5 * scores[:, 0] + 0.5 * scores[:, 1] - 0.4)
-    stack = fit_stack(scores, Targets((rng.random(2000) < truth).astype(int), np.ones(2000), 0.5))
+    stack = fit_stack(scores[..., None], Targets.plain((rng.random(2000) < truth).astype(int)))
     assert np.median(stack[2:6]) < 0.02
-    assert np.abs(stacked(scores, stack) - truth).mean() < 0.025
+    assert np.abs(expit(calibrated(scores[..., None], stack)[:, 0]) - truth).mean() < 0.025
 
 
 def test_the_ablation_ends_at_the_studys_ensemble(tmp_path):
@@ -155,7 +156,7 @@ def test_the_stack_sees_its_network_score_chance_on_noise():
         fold = first_fold(sample, params, seed)
         fold.fit(ENSEMBLE)
         held_out = fold.training.values(ENSEMBLE)["scores"].read()
-        aucs.append(auc(fold.training.sample.labels, held_out[:, -1]))
+        aucs.append(auc(fold.training.sample.labels, held_out[:, -1, 0]))
     assert np.mean(aucs) < 0.53
 
 
@@ -164,5 +165,5 @@ def test_the_stack_gives_no_weight_to_a_member_that_only_follows_age():
     rng = np.random.default_rng(0)
     real = subjects["label"] + 0.5 * rng.normal(size=120)
     scores = np.column_stack([subjects["age"] / subjects["age"].std(), real])
-    stack = fit_stack(scores, Targets.of(subjects))
+    stack = fit_stack(scores[..., None], Targets.of(subjects))
     assert stack[0] < 0.05 * stack[1]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.svm import SVC
 from torch.nn import functional as F
 from torch_geometric.data import Batch, Data
@@ -15,6 +16,7 @@ from mdd_kedro.estimators.shelf.bnt import BrainNetworkTransformer
 from mdd_kedro.estimators.shelf.brainnetcnn import BrainNetCNN
 from mdd_kedro.estimators.shelf.gcn import GCN
 from mdd_kedro.estimators.shelf.svm import LinearSVM, RbfSVM
+from mdd_kedro.estimators.shelf.trees import Trees, lasting
 from mdd_kedro.testing.toy import toy_sample
 
 REGIONS = 8
@@ -117,3 +119,13 @@ def test_a_change_keeps_the_rest_of_the_declaration():
 def test_a_setting_of_the_training_can_be_searched_from_the_command_line():
     params = validate(parse_params("estimators.gcn.search.training.learning_rate=[0.1,1e-3]"))
     assert params.estimators["gcn"].search == {"training.learning_rate": [0.1, 0.001]}
+
+
+@pytest.mark.parametrize("kind", [GradientBoostingClassifier, GradientBoostingRegressor])
+def test_trees_as_plain_arrays_score_as_scikit_learns_do(kind):
+    x = np.random.default_rng(0).normal(size=(200, 6)).astype(np.float32)
+    y = (x[:100, 0] * x[:100, 1] > 0.2).astype(int)
+    fitted = kind(n_estimators=20, max_depth=4, min_samples_leaf=9).fit(x[:100], y)
+    expected = getattr(fitted, "decision_function", fitted.predict)(x)
+    assert isinstance(lasting(fitted), Trees)
+    np.testing.assert_allclose(lasting(fitted).decision_function(x), expected, atol=1e-12)

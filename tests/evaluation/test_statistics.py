@@ -124,7 +124,7 @@ def test_subgroups_and_bins_cover_everyone(predicted):
     assert (table.groupby("factor")["patients"].sum() == 150).all()
     assert list(table["controls"][table["factor"] == "episode"]) == [150, 150]
     assert ((table["auc_low"] < table["auc"]) & (table["auc"] < table["auc_high"])).all()
-    bins = calibration(predicted[0])
+    bins = calibration(*predicted)
     assert (
         bins["n"] @ bins["observed"] == pytest.approx(150)
         and bins["predicted"].is_monotonic_increasing
@@ -161,8 +161,8 @@ def test_matched_pairs_are_shuffled_within_the_pair():
 
 def test_the_permutation_tests_diagnoses_follow_age_as_the_real_ones_do():
     subjects = designs.cohort("older patients", 0).subjects
-    log_odds = balance(subjects).log_odds
-    shuffles = [shuffle_labels(subjects, np.random.default_rng(i), log_odds) for i in range(20)]
+    leaning = balance(subjects).leaning
+    shuffles = [shuffle_labels(subjects, np.random.default_rng(i), leaning) for i in range(20)]
     gaps = [table.groupby("label")["age"].mean().diff()[1] for table in (subjects, *shuffles)]
     assert np.mean(gaps[1:]) == pytest.approx(gaps[0], abs=1)
     assert all((table["label"] != subjects["label"]).any() for table in shuffles)

@@ -142,7 +142,7 @@ def test_beating_a_model_that_is_under_chance_shows_nothing():
     noise = rng.normal(size=(2, 86))
     scores = {"m": 0.2 * subjects["label"] + noise[0], "covariates": noise[1] - subjects["label"]}
     scored = inference.score_models(predictions_of(subjects, 10, **scores), subjects)
-    row = inference.compare(scored).iloc[0]
+    row = inference.compare(scored, ["auc"]).iloc[0]
     assert scored["covariates"]["auc"].estimate.value < 0.35
     assert row["difference"] == pytest.approx(scored["m"]["auc"].estimate.value - 0.5)
     assert row["p_corrected"] > 0.05 and row["under_chance"] == "covariates"

@@ -52,7 +52,7 @@ def test_a_regions_attribution_is_the_sum_over_its_features(fold):
     def logits(first, second):
         return fitted.network(first._replace(nodes=vit.embed(first.nodes)), second)
 
-    by_feature, _ = gradients.integrate(logits, graphs, baselines)
+    by_feature, _ = gradients.integrate(logits, graphs, baselines, 0)
     expected = by_feature.reshape(len(test), -1, 3).sum(2)
     found = fitted.explain(test)["structural.regions"]
     np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())

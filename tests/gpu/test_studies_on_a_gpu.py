@@ -29,6 +29,12 @@ def test_a_network_keeps_the_protocol(name):
     check_model(name, device="cuda", **SMALL.model_dump(include={"vit", "fusion", "ensemble"}))
 
 
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize("name", ["concat", "ensemble"])
+def test_so_it_does_in_another_task(name, task):
+    check_model(name, task=task, device="cuda", **SMALL.model_dump(include={"vit", "ensemble"}))
+
+
 def test_predictions_are_the_same_however_the_folds_are_spread(tmp_path):
     settings = write_cohort(tmp_path, 60) | {"device": "cuda"}
     tables = []

@@ -63,7 +63,7 @@ def make(request):
 
 def trainer_of(make, runtime=GPU):
     torch.manual_seed(0)
-    return Trainer(*make(runtime), Targets(LABELS, np.ones(PEOPLE), 0.5), SPLIT, ADAM, runtime)
+    return Trainer(*make(runtime), Targets.plain(LABELS), SPLIT, ADAM, runtime)
 
 
 def trained(make, runtime=GPU, epochs=4):

@@ -89,7 +89,7 @@ def test_damaged_cache_files_are_rebuilt(study, unbroken):
     study.run()
     cut, flipped, emptied = (
         next(study.data_dir.rglob(name))
-        for name in ("*.embeddings.npy", "*.probability.npy", "connectivity/*/manifest.json")
+        for name in ("*.embeddings.npy", "*.predicted.npy", "connectivity/*/manifest.json")
     )
     cut.write_bytes(cut.read_bytes()[:1000])
     flipped.write_bytes(flipped.read_bytes()[:-3] + b"abc")

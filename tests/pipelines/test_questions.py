@@ -52,7 +52,7 @@ def test_a_target_gives_the_predictions_of_a_diagnosis_with_its_labels(one, othe
         ({"target": "outcome"}, "Say which counts as 1"),
         ({"target": "outcome", "positive": "great"}, "holds good, poor"),
         ({"target": "outcome", "select": {"outcome": "good"}}, "needs two classes"),
-        ({"target": "age"}, "Only two classes"),
+        ({"target": "age", "task": "binary"}, "For two classes, choose them"),
         ({"target": "response"}, "no such column"),
         ({"target": "Site"}, "site cannot be the target"),
         (
@@ -112,6 +112,7 @@ def write(folder, n=90, seed=0):
         diagnosis=np.where(is_known, "patient", "control"),
         response=np.where(is_known, np.where(sample.labels, "yes", "no"), ""),
         subtype=np.where(is_known, np.where(sample.labels, "bipolar", "unipolar"), "other"),
+        HAMD=np.where(is_known, 12 + 10 * sample.labels + np.arange(n) % 7, np.nan),
         medication=np.resize(["yes", "yes", "no"], n),
         eTIV=np.random.default_rng(seed).normal(1.5e6, 1e5, n).round(),
     )
@@ -125,7 +126,9 @@ def test_the_recipes(recipe, tmp_path):
     study.run(None)
     (verdict,) = study.table("verdicts").itertuples()
     if "target" in params:
-        assert verdict.verdict == "evidence" and len(study.table("exclusions")) == 10
+        has_all_classes = params["target"] == "subtype" and "positive" not in params
+        assert verdict.verdict == "evidence"
+        assert len(study.table("exclusions")) == (0 if has_all_classes else 10)
     else:
         assert "motion and eTIV" in verdict.reason
 

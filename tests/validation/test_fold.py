@@ -135,7 +135,7 @@ def test_the_kept_network_is_the_best_epochs(fold):
     assert len(losses) == best + 3 and losses[best - 1] == min(losses)
     rows = own.training.split.validation
     targets = own.training.targets
-    even = expit(logit(own.training.predict(CONCAT)[rows]) - targets.prior_log_odds)
+    even = expit(logit(own.training.predict(CONCAT)[rows]) - targets.prior)
     each = -np.log(np.where(targets.labels[rows], even, 1 - even))
     assert targets.shares(rows) @ each == pytest.approx(min(losses), abs=1e-5)
 

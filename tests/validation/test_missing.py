@@ -67,7 +67,7 @@ def test_lacking_a_modality_at_test_is_the_same_as_its_ablation():
     whole = fold.predict(model)
     subjects = fold.testing.sample.subjects.assign(missing_structural=1.0)
     without = fold.steps.present(replace(fold.testing.sample, subjects=subjects)).predict(model)
-    np.testing.assert_allclose(without, fold.ablate(model)[:, 1], atol=1e-5)
+    np.testing.assert_allclose(without, fold.ablate(model)[1], atol=1e-5)
     assert np.abs(without - whole).max() > 0.05
 
 
@@ -81,7 +81,7 @@ def test_the_networks_terms_add_up_to_its_log_odds_for_any_set_of_graphs():
         for n, width in shapes
     ]
     has = torch.tensor([[1.0, 1, 1], [1, 0, 1], [0, 1, 0], [0, 0, 0]])
-    terms = network.terms(*graphs) * (has[:, :, None] * has[:, None]).flatten(1)
+    terms = network.terms(*graphs)[..., 0] * (has[:, :, None] * has[:, None]).flatten(1)
     expected = network(has, *graphs).diff()[:, 0]
     torch.testing.assert_close(
         terms.sum(1) + network.head.bias.diff(), expected, atol=1e-4, rtol=1e-4
@@ -98,11 +98,11 @@ def test_a_redundant_member_gets_its_full_weight_once_the_other_is_lacking(modal
     each = np.eye(modalities, dtype=bool)
     everything = np.ones(terms.shape, bool)
     stack = Stack.fit(
-        terms, np.arange(modalities), each, everything, Targets(label, np.ones(2000), 0.5)
+        terms[..., None], np.arange(modalities), each, everything, Targets.plain(label)
     )
     assert stack.weights[-1, 1] < 0.2
-    log_odds = np.log(1 / stack.predict(terms, everything & ~each[0]) - 1)
-    np.testing.assert_allclose(-log_odds, 1.5 / 1.25 * (terms[:, 1] - 3.75), atol=0.6)
+    log_odds = stack.stacked(terms[..., None], everything & ~each[0])[:, 0]
+    np.testing.assert_allclose(log_odds, 1.5 / 1.25 * (terms[:, 1] - 3.75), atol=0.6)
 
 
 def test_the_ensemble_does_not_learn_that_patients_miss_scans():

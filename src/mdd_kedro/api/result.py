@@ -12,6 +12,7 @@ from mdd_kedro.data.cohort import screening
 from mdd_kedro.engine.files import write_atomically
 from mdd_kedro.evaluation import permutation, site_recognition
 from mdd_kedro.evaluation.tables import TABLES, Evaluation, overview
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.report.results import Results
@@ -31,11 +32,11 @@ class Result(Evaluation):
     _sample: Sample
     _splits: list[Split]
     _logs: Mapping[str, list[Mapping[str, Any]]]
-    _shuffled_aucs: list[dict[str, float]]
+    _shuffled: list[dict[str, float]]
 
     def __repr__(self) -> str:
         title = f"{len(self.subjects)} subjects, means over {len(self._splits)} folds"
-        table = overview(self.summary, self.verdicts, self.predictions)
+        table = overview(self.summary, self.verdicts, self.predictions, yardstick(self.subjects))
         return f"{'SIMULATED DATA. ' * self.simulated}{title}\n{table}"
 
     @cached_property
@@ -60,9 +61,9 @@ class Result(Evaluation):
     @cached_property
     def permutation_test(self) -> pd.DataFrame | None:
         """``None`` unless ``evaluation={"permutations": ...}`` was given."""
-        if not self._shuffled_aucs:
+        if not self._shuffled:
             return None
-        return permutation.permutation_table(self.summary, self._shuffled_aucs)
+        return permutation.permutation_table(self.summary, self._shuffled, self.subjects)
 
     def features(self, fold: int | str) -> dict[str, pd.DataFrame]:
         """Everyone's features by modality, harmonised by a fit on that fold's known subjects.

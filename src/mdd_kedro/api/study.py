@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -27,7 +27,6 @@ from mdd_kedro.validation.predictions import ablated_predictions, fold_predictio
 from mdd_kedro.validation.splits import Split, make_splits
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _SECONDS_WORTH_WORKERS = 8  # they take a few to start
 _REWORDINGS = {
@@ -39,7 +38,7 @@ _REWORDINGS = {
 
 
 class _FoldResult(NamedTuple):
-    probabilities: dict[str, Array]  # by model, as ``ablated`` is
+    predicted: dict[str, Array]  # by model, as ``ablated`` is
     ablated: dict[str, Array]
     logs: dict[str, Mapping[str, Any]]  # by step
 
@@ -53,7 +52,7 @@ def _run_fold(sample: Sample, split: Split, models: list[Model], params: Paramet
     )
 
 
-def _run_all(
+def _run_all[T](
     calls: Sequence[Callable[[], T]], what: str, params: Parameters, with_torch: bool
 ) -> list[T]:
     """Make the calls side by side, unless the first ones show that starting workers would take longer."""
@@ -90,7 +89,7 @@ def _study(
     folds = run([partial(_run_fold, sample, split, models, params) for split in splits], "Folds")
     shuffles = range(params.evaluation.permutations)
     shuffled = run(
-        [partial(permutation.shuffled_aucs, sample, permuted, params, i) for i in shuffles],
+        [partial(permutation.shuffled_results, sample, permuted, params, i) for i in shuffles],
         "Permutations",
     )
     tables = []
@@ -98,7 +97,7 @@ def _study(
     for model in models:
         for split, fold in zip(splits, folds, strict=True):
             who = (sample.subjects, split, model)
-            tables.append(fold_predictions(*who, fold.probabilities[model.name]))
+            tables.append(fold_predictions(*who, fold.predicted[model.name]))
             ablated += ablated_predictions(*who, fold.ablated[model.name])
     keys = dict.fromkeys(key for fold in folds for key in fold.logs)
     logs = {key: [fold.logs[key] for fold in folds if key in fold.logs] for key in keys}
@@ -134,7 +133,7 @@ def cross_validate(
     simulated: bool = False,
     **parameters: Any,
 ) -> Result:
-    """Cross-validate models of diagnosis, with everything fitted inside each fold.
+    """Cross-validate models of diagnosis or of another target, with everything fitted inside each fold.
 
     Args:
         people: One row per scan, with the columns of a cohort table.

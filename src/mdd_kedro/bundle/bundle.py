@@ -5,23 +5,21 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array, row_blocks
-from mdd_kedro.bundle import storage
+from mdd_kedro.bundle import new_sites, storage
 from mdd_kedro.bundle.flags import OVERLAP_UNCHECKED, find_flags
 from mdd_kedro.bundle.intake import Intake, Read
 from mdd_kedro.bundle.models import BundledModels, with_sites
-from mdd_kedro.bundle.new_sites import shifted, site_offset
 from mdd_kedro.bundle.reading import as_in_training
 from mdd_kedro.bundle.register import Register
 from mdd_kedro.bundle.storage import Stored
 from mdd_kedro.data.cohort.covariates import add_covariates
 from mdd_kedro.data.cohort.discover import dataset_kind, read_cohort
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.question import MULTICLASS, Question
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, MISSING, Cohort, Finding
 from mdd_kedro.data.cohort.request import Request
 from mdd_kedro.data.cohort.target import apply_known_target
@@ -33,21 +31,19 @@ from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.reading import InputParams, ModalityParams
 from mdd_kedro.validation.model import Model
-from mdd_kedro.validation.targets import decide
+from mdd_kedro.validation.predictions import prediction_columns
 
 log = logging.getLogger(__name__)
 
-Source: TypeAlias = str | Path | pd.DataFrame | Cohort
-Paths: TypeAlias = str | Path | Sequence[str | Path]
-Places: TypeAlias = Mapping[str, str | Path | ModalityParams]
+type Source = str | Path | pd.DataFrame | Cohort
+type Paths = str | Path | Sequence[str | Path]
+type Places = Mapping[str, str | Path | ModalityParams]
 """Where the new people's data of each declared modality are, if not where the training's were."""
-
-MIN_REFERENCE_SCANS = 10
 
 
 @dataclass(frozen=True)
 class Prediction:
-    predictions: pd.DataFrame  # subject_id, model, probability, decision
+    predictions: pd.DataFrame  # subject_id, model, and the columns of the task
     flags: pd.DataFrame  # subject_id, flag, detail
     exclusions: pd.DataFrame  # subject_id, reason
     overlap_checked: bool  # whether a training subject would have been flagged
@@ -55,19 +51,7 @@ class Prediction:
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        return self.predictions.drop(columns="decision")
-
-
-def _enough_at_site(reference: Sample, modality: str) -> Sample:
-    """Those who have the modality, at sites where enough do."""
-    site = reference.subjects["site"]
-    counts = pd.Series(reference.has(modality)).groupby(site).sum()
-    for name, count in counts[counts < MIN_REFERENCE_SCANS].items():
-        log.warning(
-            "Only %d people of site %s have %s, so it stays uncorrected.", count, name, modality
-        )
-    is_enough = site.map(counts) >= MIN_REFERENCE_SCANS
-    return reference.select(np.flatnonzero(is_enough & reference.has(modality)))
+        return self.predictions.drop(columns="decision", errors="ignore")
 
 
 class Bundle:
@@ -77,7 +61,7 @@ class Bundle:
         self.description = stored.description
         self.arrays = stored.arrays
         self.models: list[str] = self.description["models"]
-        self.question = Question(**self.description["training"]["question"])
+        self.question = Question.from_json(self.description["training"]["question"])
         self._register = Register(stored.register) if stored.register else None
         params = Parameters.model_validate(self.description["parameters"] | {"device": device})
         self._covariates = params.covariates
@@ -119,6 +103,7 @@ class Bundle:
             inputs or InputParams(),
             labelled=False,
             by_diagnosis=self.question.is_case_control,
+            unknown=self.question.target,
             frame=frame,
             has_tables=self._intake.kinds.get("structural") is not GreyMatter,
             modalities=self._intake.declarations(given),
@@ -204,7 +189,7 @@ class Bundle:
         site = cohort.subjects["site"]
         cohort.subjects["site"] = site.str.casefold().map(spelling).fillna(site)
 
-    def _probabilities(self, sample: Sample, models: list[str]) -> dict[str, Array]:
+    def _predicted(self, sample: Sample, models: list[str]) -> dict[str, Array]:
         parts = []
         for rows in row_blocks(len(sample), 256):
             people = self._models.steps.present(sample.select(rows))
@@ -212,10 +197,12 @@ class Bundle:
         offsets = [
             self.description["site_offsets"].get(site, {}) for site in sample.covariates.site
         ]
+        none = [0.0] * len(self.question.outputs)
         return {
-            model: shifted(
+            model: new_sites.shifted(
+                self.question,
                 np.concatenate([part[model] for part in parts]),
-                np.array([offset.get(model, 0) for offset in offsets]),
+                np.array([offset.get(model, none) for offset in offsets]),
             )
             for model in models
         }
@@ -227,32 +214,34 @@ class Bundle:
         models: Sequence[str] | None = None,
         modalities: Places | None = None,
     ) -> Prediction:
-        """Score everyone from their sound data. A person's probability depends on no one else here."""
+        """Score everyone from their sound data. A person's prediction depends on no one else here."""
         cohort = self.read_cohort(cohort, modalities=modalities)
         (sample, exclusions, doubts), models = self._read(cohort, structural_tables, models)
         training = self.description["training"]
         tables = [
             pd.DataFrame({"subject_id": sample.ids}).assign(
                 model=model,
-                probability=probability,
-                decision=decide(probability, training["patient_shares"][model]),
+                **prediction_columns(self.question, predicted, np.array(training["usual"][model])),
             )
-            for model, probability in self._probabilities(sample, models).items()
+            for model, predicted in self._predicted(sample, models).items()
         ]
         trained_on = self._register.matches(sample) if self._register else {}
         checked = self._register is not None and self._register.is_complete
         if not checked:
             log.warning(OVERLAP_UNCHECKED)
         flags = find_flags(self._models.steps.present(sample), training, trained_on, doubts)
-        predictions = pd.concat(tables).dropna(subset="probability", ignore_index=True)
+        predictions = pd.concat(tables).dropna(subset=self.question.outputs, ignore_index=True)
         return Prediction(predictions, flags, exclusions, checked, sample)
 
     def explain(
         self, prediction: Prediction, subject_id: str, model: str | None = None
     ) -> pd.DataFrame:
-        """Return what each region added to one person's log-odds, largest in size first."""
+        """Return what each region added to one person's log-odds or score, largest in size first.
+
+        Of several classes, it is the logit of the one that was decided on.
+        """
         rows = np.flatnonzero(prediction.sample.ids == subject_id)
-        table = prediction.probabilities
+        table = prediction.predictions
         scored = list(table["model"][table["subject_id"] == subject_id])
         model = model or (scored or list(table["model"]))[0]
         if not len(rows) or model not in scored:
@@ -260,53 +249,44 @@ class Bundle:
                 f"Subject {subject_id} was not scored by {model}. Check the ID, the model and the exclusions."
             )
         person = self._models.steps.present(prediction.sample.select(rows))
-        parts = person.fitted(self.model(model)).explain(person)
+        who = {"subject_id": subject_id, "model": model}
+        output = 0
+        if self.question.task == MULTICLASS:
+            who["class"] = table["decision"][
+                (table["subject_id"] == subject_id) & (table["model"] == model)
+            ].item()
+            output = self.question.classes.index(who["class"])
+        parts = person.fitted(self.model(model)).explain(person, output)
+        column = "contribution" if self.question.is_score else "log_odds"
         regions = describe_regions(self._intake.atlas, person.sample.modalities)
         table = pd.concat(
-            nodes.assign(
-                subject_id=subject_id,
-                model=model,
-                modality=modality,
-                log_odds=parts[f"{modality}.regions"][0],
-            )
+            nodes.assign(**who, modality=modality, **{column: parts[f"{modality}.regions"][0]})
             for modality, nodes in regions.items()
             if f"{modality}.regions" in parts
         )
-        return table.sort_values("log_odds", key=lambda values: -values.abs(), ignore_index=True)
+        return table.sort_values(column, key=lambda values: -values.abs(), ignore_index=True)
 
-    def _of_new_sites(self, sample: Sample) -> Sample:
-        site = sample.subjects["site"]
-        new = ~site.isin(self.description["training"]["sites"])
-        counts = site[new].value_counts()
-        if counts.empty:
-            raise StudyError(
-                f"The bundle already knows {a_few(site.unique())}. Give the new site a name of its own."
-            )
-        if counts.min() < MIN_REFERENCE_SCANS:
-            raise StudyError(
-                f"Site {counts.idxmin()} has {counts.min()} usable scans; {MIN_REFERENCE_SCANS} are needed."
-            )
-        return sample.select(np.flatnonzero(new))
-
-    def _offsets(self, reference: Sample, models: list[str]) -> dict[str, float]:
-        """Each model's offset at the one site of ``reference``."""
+    def _offsets(self, reference: Sample, models: list[str]) -> dict[str, list[float]]:
+        """Each model's offsets at the one site of ``reference``."""
         training = self.description["training"]
         label = reference.subjects["label"].to_numpy(float)
         if np.isnan(label).all():
             log.warning(
-                "The reference scans of site %s have no labels, so %.0f%% are taken to be "
-                "%s, as in training. If that is not so, add a %s column.",
+                "The reference scans of site %s have no labels, so they are taken to be like the "
+                "%s of training. If that is not so, add a %s column.",
                 reference.covariates.site[0],
-                100 * training["patient_share"],
-                self.question.ones,
+                self.question.counted(self.description["card"]["counts"]),
                 self.question.target,
             )
             return {}
         offsets = {}
-        for model, probability in self._probabilities(reference, models).items():
-            if (is_scored := ~np.isnan(probability)).sum() >= MIN_REFERENCE_SCANS:
-                of_model = (training["separation"][model], training["patient_shares"][model])
-                offsets[model] = site_offset(probability[is_scored], label[is_scored], *of_model)
+        for model, predicted in self._predicted(reference, models).items():
+            is_scored = ~np.isnan(predicted.reshape(len(label), -1)).any(1)
+            if is_scored.sum() >= new_sites.MIN_REFERENCE_SCANS:
+                of_model = (training["separation"][model], training["usual"][model])
+                offsets[model] = new_sites.site_offsets(
+                    self.question, predicted[is_scored], label[is_scored], *of_model
+                )
         return offsets
 
     def calibrate(
@@ -315,7 +295,7 @@ class Bundle:
         """Return a new bundle that also corrects the reference scans' sites."""
         cohort = self.read_cohort(reference, modalities=modalities)
         read, models = self._read(cohort, structural_tables, None)
-        sample = self._of_new_sites(read.sample)
+        sample = new_sites.of_new_sites(read.sample, self.description["training"]["sites"])
         sites = sorted(set(sample.subjects["site"]))
         description = deepcopy(self.description)
         description["training"]["sites"] += sites
@@ -325,7 +305,7 @@ class Bundle:
         if self._register and len(diagnosed):  # the bundle learns from their diagnoses too
             register = self._register.with_people(sample.select(diagnosed)).arrays
         references = {
-            name: _enough_at_site(sample, name) for name in self.description["modalities"]
+            name: new_sites.enough_at_site(sample, name) for name in self.description["modalities"]
         }
         stored = Stored(description, with_sites(self.arrays, references), register)
         calibrated = Bundle(stored, self._device, self._trust)

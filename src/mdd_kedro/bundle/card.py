@@ -12,5 +12,5 @@ def render_card(description: dict[str, Any]) -> str:
     environment = Environment(
         loader=loader, undefined=StrictUndefined, trim_blocks=True, autoescape=True
     )
-    question = Question(**description["training"]["question"])
+    question = Question.from_json(description["training"]["question"])
     return environment.get_template("model_card.md.jinja").render(description, q=question)

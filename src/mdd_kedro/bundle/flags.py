@@ -1,6 +1,5 @@
 """Reasons to doubt a prediction, and what a bundle remembers of its training in order to see them."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,10 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array, row_blocks
 from mdd_kedro.data.cohort.people import own_covariates
-from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Finding
 from mdd_kedro.estimators.shared_steps import Harmonization
 from mdd_kedro.validation.fold import People
+from mdd_kedro.validation.links import link_for
 from mdd_kedro.validation.model import Model
 
 TRAINED_ON = "trained on"
@@ -31,7 +30,9 @@ def _distances(people: People, modality: str) -> Array:
     return np.asarray(np.log(np.concatenate(squares).clip(1e-12)) / 2)
 
 
-def describe_training(training: People, models: list[Model]) -> dict[str, Any]:
+def describe_training(
+    training: People, subjects: pd.DataFrame, models: list[Model]
+) -> dict[str, Any]:
     """Figures about the training cohort as a whole. None is about one person."""
     sample = training.sample
     usual = {}
@@ -40,12 +41,15 @@ def describe_training(training: People, models: list[Model]) -> dict[str, Any]:
         spread = 1.4826 * float(np.median(np.abs(distance - np.median(distance))))
         by_chance = (2 * sample[modality].values.n_features) ** -0.5  # of independent features
         usual[modality] = [float(np.median(distance)), max(spread, by_chance, 0.06)]
-    subjects = sample.subjects
+    link = link_for(training.question)
     return {
-        "question": asdict(Question.of(subjects)),
-        "patient_share": float(sample.labels.mean()),
-        "patient_shares": {
-            model.name: float(sample.labels[model.serves(subjects)].mean()) for model in models
+        "question": {
+            "target": training.question.target,
+            "classes": list(training.question.classes),
+        },
+        "usual": {
+            model.name: link.usual(sample.labels[model.serves(subjects)]).tolist()
+            for model in models
         },
         "having": {name: int(sample.has(name).sum()) for name in sample.modalities},
         "categorical": [
@@ -90,7 +94,7 @@ def find_flags(
                     f"site {site} is new to the bundle, so it got no site correction",
                 )
             )
-        if not youngest <= age <= oldest:
+        if people.question.target != "age" and not youngest <= age <= oldest:
             flags.append(
                 (subject, "age out of range", f"age {age:g}; trained on {youngest:g} to {oldest:g}")
             )

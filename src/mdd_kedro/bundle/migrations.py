@@ -7,6 +7,7 @@ from scipy.special import logit, ndtri
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, under
 from mdd_kedro.data.scans.connectivity import count_regions
+from mdd_kedro.estimators.shelf.trees import stored_trees
 
 _CROSS_ATTENTION = {
     "to_structure": "attention.0",
@@ -162,6 +163,38 @@ def _from_format_4(description: dict[str, Any], arrays: Arrays) -> None:
         arrays |= {after + key: arrays.pop(before + key) for key in under(before, arrays)}
 
 
+def _from_format_5(description: dict[str, Any], arrays: Arrays) -> None:
+    """There were always two classes, so a model had one score and nothing had an axis for them."""
+    training = description["training"]
+    card = description["card"]
+    old = training["question"]
+    training["question"] = {"target": old["target"], "classes": [old["negative"], old["positive"]]}
+    del training["patient_share"]
+    training["usual"] = {model: [share] for model, share in training.pop("patient_shares").items()}
+    for by_model in (training["separation"], *description["site_offsets"].values()):
+        by_model |= {model: [value] for model, value in by_model.items()}
+    card["counts"] = [card.pop("patients"), card.pop("controls")]
+    ours = tuple(
+        f"model.{name}."
+        for name in description["models"]
+        if name not in description["parameters"].get("estimators", {})
+    )
+    for name in [name for name in arrays if name.startswith(ours)]:
+        if name.endswith(".weights") and name.removesuffix("weights") + "log_age" in arrays:
+            arrays[name] = arrays[name][None]
+        elif name in ("model.ensemble.centres", "model.ensemble.stack.centres"):
+            arrays[name] = arrays[name][:, None]
+
+
+def _with_lasting_trees(arrays: Arrays) -> None:
+    """Up to format 5, gradient boosting was stored as scikit-learn had it."""
+    for name in [name for name in arrays if name.endswith(".skops")]:
+        if trees := stored_trees(arrays[name].tobytes()):
+            from skops import io
+
+            arrays[name] = np.frombuffer(io.dumps(trees), np.uint8)
+
+
 def migrate(
     version: int, description: dict[str, Any], arrays: dict[str, Array]
 ) -> dict[str, Array]:
@@ -173,4 +206,7 @@ def migrate(
         _from_format_3(description, arrays)
     if version < 5:
         _from_format_4(description, arrays)
+    if version < 6:
+        _from_format_5(description, arrays)
+        _with_lasting_trees(arrays)
     return register

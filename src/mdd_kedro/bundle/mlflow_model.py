@@ -16,18 +16,17 @@ class BundleModel:
     ) -> pd.DataFrame:
         """Score a cohort table. An optional column ``structural_tables`` names tables of measures.
 
-        Someone who cannot be scored gets one row without a probability, the reason under ``flags``.
+        Someone who cannot be scored gets one row without a prediction, the reason under ``flags``.
         """
         tables = (
             model_input.get("structural_tables", pd.Series(dtype=str)).dropna().unique().tolist()
         )
         result = self.bundle.predict(model_input, tables)
         flags = result.flags.groupby("subject_id")["flag"].agg(lambda own: "; ".join(own.unique()))
-        scored = result.probabilities.assign(
-            flags=result.probabilities["subject_id"].map(flags).fillna(""),
-            decision=result.predictions["decision"],
-            overlap_checked=result.overlap_checked,
-        )
+        scored = result.probabilities
+        scored = scored.assign(flags=scored["subject_id"].map(flags).fillna(""))
+        scored = scored.join(result.predictions.filter(["decision"]))
+        scored["overlap_checked"] = result.overlap_checked
         return pd.concat(
             [scored, result.exclusions.rename(columns={"reason": "flags"})], ignore_index=True
         )

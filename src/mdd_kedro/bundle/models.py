@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from mdd_kedro.arrays import Arrays, prefixed, under
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.adapters.declared import restore
 from mdd_kedro.estimators.adapters.scikit_learn import SKOPS
@@ -28,7 +29,7 @@ class BundledModels:
         trust: Collection[str],
         kinds: Kinds,
     ) -> None:
-        self.steps = FittedSteps(params)
+        self.steps = FittedSteps(params, Question.from_json(description["training"]["question"]))
         self._description = description
         self._arrays = arrays
         self._kinds = kinds

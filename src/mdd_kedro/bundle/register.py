@@ -40,7 +40,8 @@ class Register:
 
     @classmethod
     def of(cls, sample: Sample) -> "Register":
-        age, is_male = sample.covariates.age_sex.T
+        age = sample.subjects["age"].to_numpy(float)  # also where it is the target
+        is_male = sample.covariates.age_sex[:, 1]
         ids = np.array([_id_key(subject) for subject in sample.ids.tolist()], str)
         sketches = {
             f"sketch.{name}": np.where(sample.has(name)[:, None], one.sampled_values(), np.nan)

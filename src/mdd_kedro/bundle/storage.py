@@ -23,7 +23,7 @@ from mdd_kedro.engine.files import (
 from mdd_kedro.errors import StudyError
 from mdd_kedro.validation.model import Model
 
-FORMAT = 5
+FORMAT = 6
 _MANIFEST = "bundle.json"
 _ARRAYS = "arrays.safetensors"
 _CARD = "model_card.md"

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from mdd_kedro.data.atlases import catalogue
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.datasets.table import TableDataset
 from mdd_kedro.errors import StudyError, a_few
 from mdd_kedro.evaluation.studies import Finished
@@ -34,7 +35,12 @@ def _open(data_dir: Path, folder: Path) -> Finished:
     if absent := [file for file in files if not file.is_file()]:
         raise StudyError(f"{absent[0]} is missing. Run the study {study} again.")
     predictions, subjects, splits = (TableDataset(str(file)).load() for file in files)
-    if "decision" not in predictions:  # 0.2.0 stored none, and decided at one half
+    if "positive" in subjects:  # 0.5.0 had a column for each of the two classes
+        target, *classes = subjects[["target", "negative", "positive"]].astype(str).iloc[0]
+        subjects = subjects.assign(**Question(target, tuple(classes)).columns)
+    if (
+        "probability" in predictions and "decision" not in predictions
+    ):  # 0.2.0 stored none, and decided at one half
         predictions["decision"] = (predictions["probability"] > 0.5).astype(int)
     return Finished(f"{study}/{folder.name}", predictions, subjects, splits, record)
 

@@ -159,6 +159,9 @@ class StudyTables(AbstractDataset[dict[str, pd.DataFrame], dict[str, pd.DataFram
         }
 
     def save(self, data: dict[str, pd.DataFrame]) -> None:
+        for earlier in self._path.glob("table[4-7]_*.csv"):
+            if earlier.stem not in data:  # the metrics that it was made from are in a history
+                earlier.unlink()
         for name, table in data.items():
             TableDataset(str(self._path / f"{name}.csv")).save(table)
 

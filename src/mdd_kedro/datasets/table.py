@@ -15,8 +15,10 @@ _TEXT = [
     "group",
     "person",
     "target",
-    "positive",
-    "negative",
+    "classes",
+    "class",
+    "label",
+    "decision",
     "level",
     "modality",
     "reason",
@@ -38,6 +40,11 @@ def _on_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFram
     )
 
 
+def _numbers(cells: "pd.Series[str]") -> pd.Series:
+    """To the last digit, which ``pd.to_numeric`` is not."""
+    return cells.astype(int if cells.str.isdigit().all() else float)
+
+
 class TableDataset(CSVDataset):  # type: ignore[misc]
     """IDs keep their zeros. A cell that a spreadsheet would run as a formula gets a leading quote."""
 
@@ -51,7 +58,11 @@ class TableDataset(CSVDataset):  # type: ignore[misc]
         super().__init__(filepath=filepath, load_args=load_args, metadata=metadata)
 
     def load(self) -> pd.DataFrame:
-        return _on_text(super().load(), r"^'('*[=+\-@\t\r])", r"\1")
+        table = _on_text(super().load(), r"^'('*[=+\-@\t\r])", r"\1")
+        if table.columns.str.startswith("probability_").any():  # its classes go by their names
+            return table
+        numbers = table.filter(["label", "decision"])
+        return table.assign(**{str(name): _numbers(numbers[name]) for name in numbers})
 
     def save(self, data: pd.DataFrame) -> None:
         text = _on_text(data, r"^('*[=+\-@\t\r])", r"'\1").to_csv(index=False)

@@ -5,21 +5,19 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 20
 _MOST_READERS = 16
 _WORTH_THREADS = 4
 
 
-def track(items: Iterable[T], total: int, what: str, at_once: int = 1) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int, what: str, at_once: int = 1) -> Iterator[T]:
     """Yield finished items, of which ``at_once`` are worked on at a time."""
     started = reported = time.monotonic()
     log.info("%s: %d to do", what, total)
@@ -33,7 +31,7 @@ def track(items: Iterable[T], total: int, what: str, at_once: int = 1) -> Iterat
     log.info("%s: done in %.1f s", what, time.monotonic() - started)
 
 
-def map_subjects(function: Callable[[int], T], subjects: int, what: str) -> list[T]:
+def map_subjects[T](function: Callable[[int], T], subjects: int, what: str) -> list[T]:
     """Call ``function`` on each row number, on all cores. Inflating and NumPy release the GIL."""
     if subjects < _WORTH_THREADS:
         return [function(row) for row in range(subjects)]

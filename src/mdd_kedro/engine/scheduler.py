@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from joblib import cpu_count
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _USUAL_FOLDS = 10
 _MEMORY_PER_WORKER = 2 << 30
@@ -45,7 +44,7 @@ _GPU_IS_FULL = (
 )
 
 
-def _work(call: Callable[[], T], threads: int, with_torch: bool) -> T:
+def _work[T](call: Callable[[], T], threads: int, with_torch: bool) -> T:
     """Make one call with a fixed number of threads, so that it rounds alike wherever it runs."""
     keep_freed_memory()
     with _ONE_AT_A_TIME, ExitStack() as limits:
@@ -92,10 +91,10 @@ class _Pool:
     resources: ExitStack
     _client: Any = field(default=None, init=False)
 
-    def _here(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    def _here[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         return enumerate(call() for call in calls)
 
-    def _in_processes(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    def _in_processes[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         if self._client is None:
             self._client = ProcessPoolExecutor(
                 self.workers,
@@ -111,7 +110,7 @@ class _Pool:
         except process_executor.TerminatedWorkerError as error:
             raise StudyError(_KILLED) from error
 
-    def _on_dask(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    def _on_dask[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         purpose = "Running on a cluster, on several GPUs or with workers above 1"
         require_extra("cluster", purpose, "distributed", "dask_jobqueue", "cryptography")
         import distributed
@@ -130,7 +129,7 @@ class _Pool:
         except distributed.KilledWorker as error:
             raise StudyError(_KILLED) from error
 
-    def finished(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    def finished[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         """Each call's number and result, as they come."""
         is_remote = _is_remote(self.params)
         if not is_remote and (len(calls) == 1 or self.workers == 1):
@@ -186,7 +185,9 @@ class Scheduler:
         fitting = max(1, min(room, _MOST_WORKERS_PER_GPU)) * max(1, len(gpus))
         return self._new_pool(self.params.workers or min(fitting, self.workers), gpus)
 
-    def run(self, calls: Sequence[Callable[[], T]], what: str, with_torch: bool = False) -> list[T]:
+    def run[T](
+        self, calls: Sequence[Callable[[], T]], what: str, with_torch: bool = False
+    ) -> list[T]:
         """Make the calls, and return their results in order. Without networks, PyTorch is not loaded."""
         if not calls:
             return []

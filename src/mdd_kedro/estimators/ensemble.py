@@ -16,6 +16,7 @@ import numpy as np
 from mdd_kedro.arrays import Allocate, Array, Arrays, prefixed, summed, under
 from mdd_kedro.data.cohort.availability import availability
 from mdd_kedro.data.cohort.people import members
+from mdd_kedro.data.cohort.question import TASKS
 from mdd_kedro.errors import listed
 from mdd_kedro.estimators.training.linear_scores import LinearFit, LinearScore, fit_linear
 from mdd_kedro.estimators.training.stack import Stack
@@ -24,6 +25,7 @@ from mdd_kedro.modalities.modality import GraphModality, Modality
 from mdd_kedro.modalities.preprocessing import FeatureSets, fit_features
 from mdd_kedro.modalities.timeseries import TimeSeries
 from mdd_kedro.validation.fold import People, TrainingSet
+from mdd_kedro.validation.links import Link, link_for
 from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
 from mdd_kedro.validation.splits import can_teach
 from mdd_kedro.validation.targets import describe_weights
@@ -64,11 +66,11 @@ def _kind(part: LinearScore) -> tuple[str, str]:
     return part.preprocessor.modality, part.preprocessor.representation
 
 
-def _spread(scores: Array, has: Array) -> Array:
-    """A column for everyone, from the scores of those whom the mask marks."""
-    column = np.zeros((len(has), 1))
-    column[has, 0] = scores
-    return column
+def _spread(scores: Array, has: Array, outputs: int) -> Array:
+    """One term for everyone, from the scores of those whom the mask marks."""
+    term = np.zeros((len(has), 1, outputs))
+    term[has, 0] = scores
+    return term
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class FittedEnsemble(FittedModel):
     ridges: dict[str, list[LinearScore]]  # a member's score is the sum of its parts
     network: NetworkMember | None  # there is none without a modality that has regions
     stack: Stack
+    link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def _has(self, people: People) -> Array:
@@ -101,7 +104,7 @@ class FittedEnsemble(FittedModel):
                 part.score(features[_kind(part)]) for part in parts if _kind(part) in features
             ]
             has = people.sample.has(parts[0].preprocessor.modality)
-            columns.append(_spread(np.sum(scores, 0), has))
+            columns.append(_spread(np.sum(scores, 0), has, len(people.question.outputs)))
         if self.network:
             columns.append(self.network.terms(features, people))
         terms = np.hstack(columns)
@@ -109,37 +112,39 @@ class FittedEnsemble(FittedModel):
 
     def predict_from(self, people: People, modalities: Collection[str]) -> Array:
         has = self._has(people) & np.isin(self.model.reads, list(modalities))
-        return self.stack.predict(people.values(self.model)["terms"].read(), has)
+        return self.link.predict(self.stack.stacked(people.values(self.model)["terms"].read(), has))
 
     def predict(self, people: People) -> Array:
         return self.predict_from(people, self.model.reads)
 
-    def _explain_alike(self, people: People) -> Arrays:
+    def _explain_alike(self, people: People, output: int) -> Arrays:
         """For people who all have the same modalities."""
         features = self._features(people)
-        (weights,) = self.stack.weights_for(self._has(people)[:1])
+        (weights,) = self.link.unit * self.stack.weights_for(self._has(people)[:1])
         parts = [
-            part.explain(features[_kind(part)], weight)
+            part.explain(features[_kind(part)], weight, output)
             for ridge, weight in zip(self.ridges.values(), weights, strict=False)
             for part in ridge
             if _kind(part) in features
         ]
         if self.network:
-            parts += self.network.explain(features, people, float(weights[-2]))
+            parts += self.network.explain(
+                features, people, float(weights[len(self.ridges)]), output
+            )
         return summed(parts)
 
-    def explain(self, people: People) -> Arrays:
-        """A modality that someone lacks has no part in that person's log-odds."""
+    def explain(self, people: People, output: int = 0) -> Arrays:
+        """A modality that someone lacks has no part in that person's prediction."""
         explained: Arrays = {}
         for rows in members(np.unique(self._has(people), axis=0, return_inverse=True)[1]):
-            for name, parts in self._explain_alike(people.select(rows)).items():
+            for name, parts in self._explain_alike(people.select(rows), output).items():
                 explained.setdefault(name, np.zeros((len(people), parts.shape[1])))[rows] = parts
         return explained
 
     def to_arrays(self) -> Arrays:
         parts = [(member, part) for member, own in self.ridges.items() for part in own]
         arrays = {"members": np.array([member for member, _ in parts])}
-        arrays |= prefixed("stack.", vars(self.stack))
+        arrays |= prefixed("stack.", vars(self.stack)) | self.link.to_arrays()
         for i, (_, part) in enumerate(parts):
             arrays |= prefixed(f"ridge{i}.", part.to_arrays())
         return arrays | (self.network.to_arrays() if self.network else {})
@@ -147,7 +152,7 @@ class FittedEnsemble(FittedModel):
 
 def _shares(names: list[str], stack: Stack, held_out: Array) -> dict[str, float]:
     """Each member's share of the stack of all modalities."""
-    size = stack.weights[-1, :-1] * held_out.std(0)
+    size = stack.weights[-1, : len(names)] * held_out.std(0).mean(1)
     shares = (size / max(size.sum(), 1e-12)).round(3).tolist()
     return {f"share.{name}": share for name, share in zip(names, shares, strict=True)}
 
@@ -157,6 +162,7 @@ class Ensemble(Model):
     title = "Ensemble"
     stage = "ensembles"
     affected_by = ("harmonization", "graphs", "ensemble", "arithmetic")
+    tasks = TASKS
     uses_torch = True
     takes_gaps = True
     is_ablated = True
@@ -191,7 +197,7 @@ class Ensemble(Model):
         modalities = [fit.parts[0].preprocessor.modality for fit in fits.values()]
         needs = [np.isin(self.reads, name)[None] for name in modalities]
         held_out = [
-            _spread(fit.held_out, training.sample.has(name))
+            _spread(fit.held_out, training.sample.has(name), len(training.question.outputs))
             for fit, name in zip(fits.values(), modalities, strict=True)
         ]
         network = None
@@ -210,7 +216,7 @@ class Ensemble(Model):
         training.set_values(self, {"terms": terms, "scores": scores})
         ridges = {name: fit.parts for name, fit in fits.items()}
         log |= {"chosen": _shares(names, stack, scores)}
-        return FittedEnsemble(self, ridges, network, stack, log)
+        return FittedEnsemble(self, ridges, network, stack, training.targets.link, log)
 
     def load(self, arrays: Arrays, people: People) -> FittedEnsemble:
         ridges: dict[str, list[LinearScore]] = {}
@@ -222,21 +228,23 @@ class Ensemble(Model):
             from mdd_kedro.estimators.training.network_member import NetworkMember
 
             network = NetworkMember.from_arrays(arrays, people)
-        return FittedEnsemble(self, ridges, network, Stack(**under("stack.", arrays)))
+        stack = Stack(**under("stack.", arrays))
+        return FittedEnsemble(self, ridges, network, stack, link_for(people.question, arrays))
 
     def describe(self, study: Study) -> list[str]:
         params = study.params.ensemble
         modalities = {name: study.modalities[name] for name in self.reads}
         own = [one for item in modalities.items() for one in ridge_members(*item)]
         ridges = f"ridge regression {listed([member.description for member in own])}"
+        method = "penalised " + ("linear" if study.question.is_score else "logistic")
         if not any(isinstance(modality, GraphModality) for modality in modalities.values()):
             return [
-                f"The ensemble stacked {ridges}, by penalised logistic regression on leave-one-out scores."
+                f"The ensemble stacked {ridges}, by {method} regression on leave-one-out scores."
             ]
         trials = f", after {params.trials} Optuna trials on those inner folds" * bool(params.trials)
         return [
             describe_weights(study),
-            f"The ensemble stacked a region-aware graph network with {ridges}, by penalised logistic "
+            f"The ensemble stacked a region-aware graph network with {ridges}, by {method} "
             f"regression on leave-one-out and inner {params.inner_folds}-fold scores{trials}.",
         ]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from mdd_kedro.arrays import Arrays
+from mdd_kedro.data.cohort.question import TASKS
 from mdd_kedro.errors import listed
 from mdd_kedro.estimators.shared_steps import Embedding, Neighbours
 from mdd_kedro.modalities.modality import GraphModality, Modality
@@ -40,6 +41,7 @@ class GraphNetwork(Model):
     attends_across: bool = False
 
     stage = "networks"
+    tasks = TASKS
     affected_by = ("fusion", "arithmetic")
     uses_torch = True
     is_shareable = True
@@ -71,7 +73,8 @@ class GraphNetwork(Model):
         widths = [step.graphs(people).shape[1] for step in self.inputs]
         dropout = self.optimiser(people.params).dropout
         exchange = CrossAttention if self.attends_across else None
-        return GraphClassifier(widths, people.params.fusion, dropout, exchange)
+        outputs = people.question.network_outputs
+        return GraphClassifier(widths, people.params.fusion, dropout, exchange, outputs)
 
     def fit(self, training: TrainingSet) -> FittedModel:
         from mdd_kedro.estimators.training.classifier import train_classifier

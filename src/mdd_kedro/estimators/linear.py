@@ -4,44 +4,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from scipy.special import expit
-
 from mdd_kedro.arrays import Array, Arrays
+from mdd_kedro.data.cohort.question import TASKS
+from mdd_kedro.estimators.training.calibration import calibrated, fit_calibration
 from mdd_kedro.estimators.training.linear_scores import LinearScore, fit_linear
-from mdd_kedro.estimators.training.ridge import fit_calibration
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.validation.fold import People, TrainingSet
+from mdd_kedro.validation.links import Link, fit_link, link_for
 from mdd_kedro.validation.model import FittedModel, Kinds, Model, Study
+from mdd_kedro.validation.targets import Targets
 
 _COLOURS = {"structural": "#e69f00", "functional": "#d55e00"}
 
 
 @dataclass(frozen=True)
 class FittedRidge(FittedModel):
-    """probability = σ(slope · score + intercept)"""
+    """prediction = link(slope · score + intercept)"""
 
     linear: LinearScore
     calibration: Array
+    link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def predict(self, people: People) -> Array:
-        slope, intercept = self.calibration
         score = self.linear.score(self.linear.preprocessor.apply(people.sample))
-        return np.asarray(expit(slope * score + intercept))
+        return self.link.predict(calibrated(score[:, None], self.calibration))
 
-    def explain(self, people: People) -> Arrays:
+    def explain(self, people: People, output: int = 0) -> Arrays:
         features = self.linear.preprocessor.apply(people.sample)
-        return self.linear.explain(features, self.calibration[0])
+        return self.linear.explain(features, self.link.unit * self.calibration[0], output)
 
     def to_arrays(self) -> Arrays:
-        return self.linear.to_arrays() | {"calibration": self.calibration}
+        return self.linear.to_arrays() | {"calibration": self.calibration} | self.link.to_arrays()
 
 
 class Ridge(Model):
     """Where a modality offers several representations, it takes the one that errs least."""
 
     stage = "baselines"
+    tasks = TASKS
     rank = 70
     is_shareable = True
     is_linear_baseline = True
@@ -62,12 +63,14 @@ class Ridge(Model):
         fits = (fit_linear([(features, 1)], sample, params) for features in candidates)
         best = min(fits, key=lambda fit: fit.error)
         (linear,) = best.parts
-        calibration = fit_calibration(best.held_out[:, None], sample.labels)
+        targets = Targets.plain(sample.labels, fit_link(training.question, sample.labels))
+        calibration = fit_calibration(best.held_out[:, None], targets)
         chosen = {"features": linear.preprocessor.representation, "penalty": best.penalty}
-        return FittedRidge(linear, calibration, {"chosen": chosen})
+        return FittedRidge(linear, calibration, targets.link, {"chosen": chosen})
 
     def load(self, arrays: Arrays, people: People) -> FittedRidge:
-        return FittedRidge(LinearScore.from_arrays(arrays), arrays["calibration"])
+        link = link_for(people.question, arrays)
+        return FittedRidge(LinearScore.from_arrays(arrays), arrays["calibration"], link)
 
     def describe(self, study: Study) -> list[str]:
         sentences = [

@@ -8,9 +8,7 @@ from pkgutil import iter_modules
 import pandas as pd
 
 from mdd_kedro import estimators
-from mdd_kedro.data.cohort.people import count_diagnoses
-from mdd_kedro.data.cohort.question import Question
-from mdd_kedro.data.cohort.screening import FEWEST_OF_A_DIAGNOSIS
+from mdd_kedro.data.cohort.question import Question, are_too_few, counted
 from mdd_kedro.errors import StudyError, listed, require_known
 from mdd_kedro.estimators.adapters.declared import adapt
 from mdd_kedro.estimators.shelf import shelf_names
@@ -59,6 +57,8 @@ def kinds_in(sample: Sample) -> Kinds:
 def refusal(model: Model, sample: Sample, atlases: int, splits: Sequence[Split]) -> str | None:
     """Why the model cannot run on a cohort, if it cannot."""
     modalities = sample.modalities
+    if (task := Question.of(sample.subjects).task) not in model.tasks:
+        return f"is for {listed(model.tasks)} targets, and this one's task is {task}"
     if model.stacks and atlases == 1:
         return "needs several atlases, such as atlas=[aal,ck]"
     if lacking := [name for name in model.reads if name not in modalities]:
@@ -68,10 +68,9 @@ def refusal(model: Model, sample: Sample, atlases: int, splits: Sequence[Split])
 
 def _too_few(model: Model, subjects: pd.DataFrame, splits: Sequence[Split]) -> str | None:
     served = model.serves(subjects)
-    patients, controls = count_diagnoses(subjects[served])
-    having = Question.of(subjects).counted(patients, controls)
+    having = counted(subjects[served], Question.of(subjects))
     who = f"needs {listed(model.reads)}, which {having} have"
-    if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
+    if are_too_few(subjects[served], subjects):
         return f"{who}: too few to learn from"
     if splits and not any(
         served[one.test].any() and model.can_learn(subjects, one) for one in splits

@@ -4,11 +4,11 @@ import pandas as pd
 
 from mdd_kedro.evaluation.inference import difference_test, holm
 from mdd_kedro.evaluation.populations import Scoring
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.model import Model
 
 ALL = "all"
-_METRICS = ("adjusted_auc", "auc")
 _OF_LOSS = {"difference": "loss", "ci_low": "loss_low", "ci_high": "loss_high"}
 
 
@@ -29,7 +29,7 @@ def ablation_table(
     for name, metrics in scoring.scored.items():
         variant = by_name.get(name)
         shared = scoring.on_shared(ALL, name)
-        for metric in _METRICS:
+        for metric in yardstick(subjects).main[:2]:
             low, high = metrics[metric].interval()
             test = difference_test(shared[ALL][metric], shared[name][metric]) if variant else {}
             rows.append(

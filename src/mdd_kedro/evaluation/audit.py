@@ -3,6 +3,7 @@
 import pandas as pd
 
 from mdd_kedro.estimators.graph_networks import GraphNetwork
+from mdd_kedro.evaluation.yardstick import Yardstick
 
 PROTOCOLS = {
     "ours": "This study's protocol",
@@ -27,20 +28,20 @@ def fits(model: GraphNetwork, folds: int) -> list[tuple[str, int]]:
     return on_everyone + per_fold + [("fixed_test_set", i) for i in range(FIXED_TEST_FITS)]
 
 
-def tabulate(rows: pd.DataFrame) -> pd.DataFrame:
+def tabulate(rows: pd.DataFrame, metrics: Yardstick) -> pd.DataFrame:
     """From one row per fit, with ``protocol`` and ``labels``, to what each protocol would report."""
     ours = rows[rows["protocol"] == "ours"]
-    best = ours.loc[ours.groupby("labels")["accuracy"].idxmax()].assign(protocol="best_fold")
+    best = ours.loc[ours.groupby("labels")[metrics.audited[0]].idxmax()].assign(
+        protocol="best_fold"
+    )
     rows = pd.concat([rows, best]).sort_values(
         "protocol", key=lambda names: names.map(list(PROTOCOLS).index), kind="stable"
     )
-    table = rows.groupby(["protocol", "labels"], sort=False).agg(
-        accuracy=("accuracy", "mean"),
-        accuracy_sd=("accuracy", "std"),
-        auc=("auc", "mean"),
-        auc_sd=("auc", "std"),
-        fits=("auc", "size"),
-    )
+    statistics = {"": "mean", "_sd": "std"}
+    columns = {
+        name + end: (name, how) for name in metrics.audited for end, how in statistics.items()
+    }
+    table = rows.groupby(["protocol", "labels"], sort=False).agg(**columns, fits=("labels", "size"))
     return table.reset_index().assign(
         validity="INVALID: for comparing protocols only, never to report"
     )

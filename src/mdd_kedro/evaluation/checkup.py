@@ -1,6 +1,7 @@
 """The check-up: everything that is wrong with a cohort, and who is left to study."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 
 from mdd_kedro.data.cohort import relatives, screening
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.question import Question, contrasts
 from mdd_kedro.data.cohort.records import KEPT_WITHOUT, Cohort, Finding, of_modality
 from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.modalities.modality import Comparison
@@ -50,6 +51,8 @@ def _design_findings(kept: pd.DataFrame) -> list[Finding]:
 
 
 def _uneven_gaps(kept: pd.DataFrame, findings: list[Finding], modality: str) -> list[Finding]:
+    if Question.of(kept).is_score:  # the design's finding covers it
+        return []
     without = {f.subject_id for f in findings if (f.action, f.modality) == (KEPT_WITHOUT, modality)}
     counts = pd.crosstab(kept["label"], kept["subject_id"].isin(without)).to_numpy()
     if counts.shape != (2, 2) or fisher_exact(counts).pvalue >= 0.05:
@@ -89,7 +92,8 @@ def check_cohort(
     kept = screening.remaining(cohort.subjects, findings)
     related = _lookalikes(kept, examined, rules)
     findings += screening.lookalike_findings(kept, related) + _design_findings(kept)
-    findings += [one for name in examined for one in _uneven_gaps(kept, findings, name)]
+    for name, contrast in product(examined, contrasts(kept)):
+        findings += _uneven_gaps(contrast, findings, name)
     return screening.to_table(findings)
 
 

@@ -1,4 +1,4 @@
-"""Proportions and AUCs, each with the uncertainty that comes from its number of people."""
+"""Proportions, AUCs and correlations, each with the uncertainty that comes from its number of people."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,13 +20,15 @@ def _squared_sums(values: Array, units: Array) -> float:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value between 0 and 1. ``units`` numbers the independent people or families behind it."""
+    """A value within its ``limits``. ``units`` numbers the independent people or families behind it."""
 
     value: float
     influence: Array  # how far each row moves the value
     units: Array
     per_trial: float = 0.0  # the two coefficients of ``expected_variance``
     per_person: float = 0.0
+    limits: tuple[float, float] = (0.0, 1.0)
+    chance: float = CHANCE  # NaN if no value stands for it
 
     @property
     def is_defined(self) -> bool:
@@ -70,7 +72,17 @@ class Estimate:
                 return self.value
             return float(brentq(excess, start, end)) if excess(end) > 0 else end
 
-        return bound(0.0), bound(1.0)
+        low, high = self.limits
+        reach = Z_95 * float(np.sqrt(observed))  # enough where there is no limit
+        return (
+            bound(low) if np.isfinite(low) else self.value - reach,
+            bound(high) if np.isfinite(high) else self.value + reach,
+        )
+
+
+class Correlation(Estimate):
+    def expected_variance(self, truth: float) -> float:
+        return (1 - truth**2) ** 2 * self.per_trial
 
 
 UNDEFINED = Estimate(np.nan, np.empty(0), np.empty(0, int))
@@ -94,6 +106,35 @@ def proportion(hits: Array, weight: Array, units: Array) -> Estimate:
     if not mean.is_defined:
         return mean
     return replace(mean, per_trial=_squared_sums(weight / weight.sum(), units))
+
+
+def correlation(a: Array, b: Array, weight: Array, units: Array) -> Estimate:
+    """Pearson's r. Where ``a`` is the same for everyone, it is 0, as ties give an AUC of a half."""
+    if len(np.unique(units)) < 3 or not (np.ptp(b) > 0 and np.isfinite(a).all()):
+        return UNDEFINED
+    share = weight / weight.sum()
+
+    def standardised(values: Array) -> Array:
+        centred = values - share @ values
+        spread = np.sqrt(share @ centred**2)
+        return np.asarray(centred / (spread if spread > 1e-12 * np.abs(values).max() else np.inf))
+
+    x = standardised(a)
+    y = standardised(b)
+    r = float(np.clip(share @ (x * y), -1, 1))
+    influence = share * (x * y - r * (x**2 + y**2) / 2)
+    per_unit = _squared_sums(share, units)
+    return Correlation(r, influence, units, per_unit / (1 - per_unit), limits=(-1, 1), chance=0)
+
+
+def explained_share(errors: Array, baseline_errors: Array, weight: Array, units: Array) -> Estimate:
+    """R²: the share of a baseline's squared error that is spared."""
+    baseline = weight @ baseline_errors**2
+    if len(np.unique(units)) < 3 or not baseline > 0:
+        return UNDEFINED
+    left = float(weight @ errors**2 / baseline)
+    influence = weight * (left * baseline_errors**2 - errors**2) / baseline
+    return Estimate(1 - left, influence, units, limits=(-np.inf, 1), chance=0)
 
 
 def _share_below(scores: Array, others: Array, weight: Array) -> Array:
@@ -132,10 +173,19 @@ def pooled(parts: Sequence[Estimate], weights: Sequence[float] | None = None) ->
     used = np.array(weights or [1.0] * len(parts))[defined]
     parts = [part for part in parts if part.is_defined]
     scaled = [part.inflated(w**2) for part, w in zip(parts, used / used.sum(), strict=True)]
-    return Estimate(
-        float(np.average([part.value for part in parts], weights=used)),
-        np.concatenate([part.influence for part in scaled]),
-        np.concatenate([part.units for part in scaled]),
-        sum(part.per_trial for part in scaled),
-        sum(part.per_person for part in scaled),
+    return replace(
+        parts[0],
+        value=float(np.average([part.value for part in parts], weights=used)),
+        influence=np.concatenate([part.influence for part in scaled]),
+        units=np.concatenate([part.units for part in scaled]),
+        per_trial=sum(part.per_trial for part in scaled),
+        per_person=sum(part.per_person for part in scaled),
     )
+
+
+def macro_average(aucs: Sequence[Estimate]) -> Estimate:
+    """The mean AUC of K classes, each against the rest. They share their rows, and count as K - 1."""
+    mean = pooled(aucs)
+    count = sum(auc.is_defined for auc in aucs)
+    overlap = count / max(count - 1, 1)
+    return replace(mean, per_trial=overlap * mean.per_trial, per_person=overlap * mean.per_person)

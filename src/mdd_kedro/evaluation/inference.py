@@ -14,14 +14,13 @@ import pandas as pd
 from scipy import stats
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.evaluation.adjusted import Adjustment, adjusted_auc
-from mdd_kedro.evaluation.estimates import CHANCE, Z_95, Estimate, difference_error, pooled
+from mdd_kedro.evaluation.adjusted import Adjustment, adjusted_metric
+from mdd_kedro.evaluation.estimates import Z_95, Estimate, difference_error, pooled
 from mdd_kedro.evaluation.metrics import estimate_metrics, with_people
+from mdd_kedro.evaluation.yardstick import yardstick
 
 REUSE = 2.0
 """Cross-validation doubles the variance: each of two people helps to score the other."""
-
-_COMPARED = ("auc", "accuracy", "adjusted_auc", "balanced_accuracy")
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,22 @@ class CrossValidated:
 
     def interval(self) -> tuple[float, float]:
         low, high = self.estimate.interval()
-        fold_low, fold_high = np.clip(corrected_interval(self.folds, self.ratio), 0, 1)
+        fold_low, fold_high = np.clip(
+            corrected_interval(self.folds, self.ratio), *self.estimate.limits
+        )
         return float(np.fmin(low, fold_low)), float(np.fmax(high, fold_high))
+
+    @property
+    def is_under_chance(self) -> bool:
+        return self.estimate.value < self.estimate.chance
 
     def at_least_chance(self) -> "CrossValidated":
         """Scoring under chance is an accident of the split, so beating such a model shows nothing."""
-        if not self.estimate.value < CHANCE:
+        if not self.is_under_chance:
             return self
-        raised = self.folds + (CHANCE - self.estimate.value)
-        return replace(self, estimate=replace(self.estimate, value=CHANCE), folds=raised)
+        chance = self.estimate.chance
+        raised = self.folds + (chance - self.estimate.value)
+        return replace(self, estimate=replace(self.estimate, value=chance), folds=raised)
 
 
 Scored = dict[str, dict[str, CrossValidated]]
@@ -118,9 +124,11 @@ def _cross_validated(table: pd.DataFrame, adjustment: Adjustment) -> dict[str, C
         estimate = _over_repeats([pooled([fold[name] for fold in one]) for one in folds])
         values = np.array([fold[name].value for one in folds for fold in one])
         metrics[name] = CrossValidated(estimate, values, ratio, subjects)
-    adjusted = [adjusted_auc(adjustment.apply(one)) for one in repeats]
+    adjusted = [adjusted_metric(adjustment.apply(one)) for one in repeats]
     no_folds = np.full(table["fold"].nunique(), np.nan)
-    metrics["adjusted_auc"] = CrossValidated(_over_repeats(adjusted), no_folds, ratio, subjects)
+    metrics[yardstick(table).adjusted] = CrossValidated(
+        _over_repeats(adjusted), no_folds, ratio, subjects
+    )
     return metrics
 
 
@@ -156,27 +164,30 @@ def difference_test(a: CrossValidated, b: CrossValidated) -> dict[str, float]:
     t, p_folds = corrected_t_test(a.folds - b.folds, a.ratio)
     low, high = corrected_interval(a.folds - b.folds, a.ratio)
     p_people = float(2 * stats.norm.sf(abs(z)))
+    widest = np.ptp(a.estimate.limits)
     return {
         "difference": difference,
-        "ci_low": float(np.fmin(low, difference - Z_95 * error).clip(-1)),
-        "ci_high": float(np.fmax(high, difference + Z_95 * error).clip(max=1)),
+        "ci_low": float(np.fmin(low, difference - Z_95 * error).clip(-widest)),
+        "ci_high": float(np.fmax(high, difference + Z_95 * error).clip(max=widest)),
         "t": t if p_folds > p_people else z,
         "p_corrected": float(np.fmax(p_folds, p_people)),
         "p_plain": plain_t_test(a.folds, b.folds),
     }
 
 
-def compare(scored: Scored, on_shared: Callable[[str, str], Scored] | None = None) -> pd.DataFrame:
+def compare(
+    scored: Scored, metrics: list[str], on_shared: Callable[[str, str], Scored] | None = None
+) -> pd.DataFrame:
     """Test every pair on the same folds. Holm's correction runs over the pairs of each metric.
 
     ``on_shared`` scores two models on the people whom both have scored, and gives nothing if there are none.
     """
     pairs = {pair: on_shared(*pair) if on_shared else scored for pair in combinations(scored, 2)}
     rows = []
-    for metric in _COMPARED:
+    for metric in metrics:
         for pair, own in ((pair, own) for pair, own in pairs.items() if own):
             first, second = (own[name][metric] for name in pair)
-            under = [name for name in pair if own[name][metric].estimate.value < CHANCE]
+            under = [name for name in pair if own[name][metric].is_under_chance]
             row = {
                 "metric": metric,
                 "first": pair[0],

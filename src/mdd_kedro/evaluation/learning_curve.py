@@ -6,18 +6,17 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.data.cohort.people import count_diagnoses, unit_numbers
-from mdd_kedro.data.cohort.screening import FEWEST_OF_A_DIAGNOSIS
+from mdd_kedro.data.cohort.people import unit_numbers
+from mdd_kedro.data.cohort.question import FEWEST_OF_A_CLASS, smallest_class
 from mdd_kedro.estimators.registry import among
 from mdd_kedro.evaluation.inference import difference_test
 from mdd_kedro.evaluation.populations import Scoring
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import predict_folds
 from mdd_kedro.validation.model import Model, lead_model
-from mdd_kedro.validation.splits import Split, hold_out
-
-_METRICS = ("adjusted_auc", "auc", "balanced_accuracy")
+from mdd_kedro.validation.splits import Split, hold_out, levels
 
 
 def curve_models(models: list[Model], subjects: pd.DataFrame, params: Parameters) -> list[Model]:
@@ -30,25 +29,26 @@ def curve_models(models: list[Model], subjects: pd.DataFrame, params: Parameters
 
 
 def subset(subjects: pd.DataFrame, split: Split, share: float) -> Array:
-    """About ``share`` of the fold's known rows, from each site and diagnosis alike and with groups whole.
+    """About ``share`` of the fold's known rows, from each site and level alike and with groups whole.
 
     A larger share holds every smaller one.
     """
     rng = np.random.default_rng([split.seed, 7])
     known = subjects.iloc[split.known].assign(unit=unit_numbers(subjects)[split.known])
+    known = known.assign(level=levels(known))
     units = known.drop_duplicates("unit").sample(frac=1, random_state=rng)
-    strata = units.groupby(["site", "label"])["unit"]
+    strata = units.groupby(["site", "level"])["unit"]
     offset = strata.transform(lambda _: rng.random())
     within_site = (strata.cumcount() + offset) / strata.transform("size")
-    place = within_site.groupby(units["label"]).rank(method="first", pct=True)
+    place = within_site.groupby(units["level"]).rank(method="first", pct=True)
     return np.asarray(split.known[known["unit"].isin(units["unit"][place <= share]).to_numpy()])
 
 
 def is_enough(subjects: pd.DataFrame, splits: list[Split], share: float) -> bool:
-    """Whether every fold's subset has a few independent patients and controls."""
+    """Whether every fold's subset has a few independent people of each class."""
     subsets = (subjects.iloc[subset(subjects, split, share)] for split in splits)
     units = (own.iloc[np.unique(unit_numbers(own), return_index=True)[1]] for own in subsets)
-    return all(min(count_diagnoses(own)) >= FEWEST_OF_A_DIAGNOSIS for own in units)
+    return all(smallest_class(own) >= FEWEST_OF_A_CLASS for own in units)
 
 
 def predict_from_fewer(
@@ -89,7 +89,7 @@ def curve_table(
         for name, metrics in scoring.scored.items():
             size = round(_training_size(model, subjects, splits, float(name)))
             shared = scoring.on_shared("1", name) if name != "1" else {}
-            for metric in _METRICS:
+            for metric in yardstick(subjects).main:
                 test = difference_test(shared["1"][metric], shared[name][metric]) if shared else {}
                 low, high = metrics[metric].interval()
                 rows.append(

@@ -2,19 +2,21 @@
 
 import pandas as pd
 
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION, FUNCTIONAL, STRUCTURAL
 from mdd_kedro.evaluation.inference import plain_t_test
-from mdd_kedro.evaluation.metrics import METRICS, PAPER_METRICS
+from mdd_kedro.evaluation.yardstick import PAPER_METRICS, yardstick
 
+_METRICS = yardstick(Question()).by_fold
 _FUSIONS = [CONCAT.name, CROSS_ATTENTION.name]
 _KEYS = ["model", "atlas", "data", "settings"]
 
 
 def _means(metrics: pd.DataFrame) -> pd.DataFrame:
-    folds = metrics.groupby(_KEYS, sort=False)[METRICS]
+    folds = metrics.groupby(_KEYS, sort=False)[_METRICS]
     table = pd.concat([folds.mean(), folds.std().add_suffix("_sd")], axis=1)
     return (
-        (100 * table[[name + end for name in METRICS for end in ("", "_sd")]])
+        (100 * table[[name + end for name in _METRICS for end in ("", "_sd")]])
         .round(2)
         .reset_index()
     )
@@ -22,9 +24,9 @@ def _means(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def _best_folds(metrics: pd.DataFrame) -> pd.DataFrame:
     best = metrics.loc[
-        metrics.groupby(_KEYS, sort=False)["accuracy"].idxmax(), [*_KEYS, "fold", *METRICS]
+        metrics.groupby(_KEYS, sort=False)["accuracy"].idxmax(), [*_KEYS, "fold", *_METRICS]
     ]
-    best[METRICS] = (100 * best[METRICS]).round(2)
+    best[_METRICS] = (100 * best[_METRICS]).round(2)
     return best.assign(note="the best fold is chosen on test data and overstates performance")
 
 
@@ -45,7 +47,13 @@ def _against_single_modalities(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def paper_tables(metrics: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """``metrics`` has every atlas's folds, with the columns ``atlas``, ``data`` and ``settings``."""
+    """``metrics`` has every atlas's folds, with the columns ``atlas``, ``data`` and ``settings``.
+
+    The tables are of two classes, so the folds of another task are left out.
+    """
+    if not set(_METRICS) <= set(metrics.columns):
+        return {}
+    metrics = metrics[metrics.groupby("atlas")["f1"].transform("count") > 0]
     fusions = metrics[metrics["model"].isin(_FUSIONS)]
     return {
         "table4_fusion": _means(fusions),

@@ -1,4 +1,4 @@
-"""The permutation test: shuffle diagnoses among like people, then split and fit everything anew."""
+"""The permutation test: shuffle labels among like people, then split and fit everything anew."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,13 +9,16 @@ from scipy.special import expit
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import members, person_numbers, unit_numbers
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.estimators.registry import among
 from mdd_kedro.evaluation.inference import holm
 from mdd_kedro.evaluation.metrics import fold_metrics
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.harmonize.balance import balance
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import predict_folds
+from mdd_kedro.validation.links import fit_link
 from mdd_kedro.validation.model import Model
 from mdd_kedro.validation.splits import make_splits
 
@@ -38,27 +41,31 @@ def _exchangeable(people: pd.DataFrame) -> list[Array]:
 
 
 def shuffle_labels(
-    subjects: pd.DataFrame, rng: np.random.Generator, log_odds: Array | None = None
+    subjects: pd.DataFrame, rng: np.random.Generator, leaning: Array | None = None
 ) -> pd.DataFrame:
-    """Each site keeps its number of patients, and each person keeps one diagnosis.
+    """Each site keeps its labels, and a person's scans all get the same one.
 
-    Given each row's ``log_odds`` of being a patient, the shuffled diagnoses follow them as the real
-    ones do. That is the conditional permutation test of Berrett et al. (2020), with its sampler.
+    Given each row's ``Balance.leaning``, the shuffled labels follow the covariates as the real ones
+    do. That is the conditional permutation test of Berrett et al. (2020), with its sampler.
     """
     person = person_numbers(subjects)
     first = np.unique(person, return_index=True)[1]
-    label = subjects["label"].to_numpy(int)[first]
-    odds = np.zeros(len(first)) if log_odds is None else log_odds[first]
+    labels = subjects["label"].to_numpy()
+    link = fit_link(Question.of(subjects), labels)
+    label = labels[first]
+    coded = link.code(label)
+    lean = np.zeros_like(coded) if leaning is None else leaning[first]
+    source = np.arange(len(first))  # whose label each person has
     sets = _exchangeable(subjects.iloc[first])
     for blocks in sets * _ROUNDS:
         order = rng.permutation(blocks)
         half = len(order) // 2
         a = order[:half]
         b = order[half : 2 * half]
-        gain = ((label[b] - label[a]) * (odds[a] - odds[b])).sum(1)
+        gain = ((coded[source[b]] - coded[source[a]]) * (lean[a] - lean[b])).sum((1, 2))
         swapped = rng.random(half) < expit(gain)
-        label[a[swapped]], label[b[swapped]] = label[b[swapped]], label[a[swapped]]
-    return subjects.assign(label=label[person])
+        source[a[swapped]], source[b[swapped]] = source[b[swapped]], source[a[swapped]]
+    return subjects.assign(label=label[source[person]])
 
 
 def permuted_models(models: list[Model], params: Parameters) -> list[Model]:
@@ -68,32 +75,35 @@ def permuted_models(models: list[Model], params: Parameters) -> list[Model]:
     return among(possible, names, "evaluation.permuted_models") if names else possible
 
 
-def shuffled_aucs(
+def shuffled_results(
     sample: Sample, models: list[Model], params: Parameters, permutation: int
 ) -> dict[str, float]:
-    """Return each model's mean AUC over the folds of one permutation."""
+    """Return each model's mean AUC, or r, over the folds of one permutation."""
     rng = np.random.default_rng([params.seed, 1 << 20, permutation])
-    subjects = shuffle_labels(sample.subjects, rng, balance(sample.subjects).log_odds)
+    subjects = shuffle_labels(sample.subjects, rng, balance(sample.subjects).leaning)
     splits = make_splits(subjects, params.cv, params.seed)
     predictions = predict_folds(replace(sample, subjects=subjects), splits, models, params)
-    means = fold_metrics(predictions, subjects).groupby("model")["auc"].mean()
+    means = fold_metrics(predictions, subjects).groupby("model")[yardstick(subjects).plain].mean()
     return {model.name: float(means.get(model.name, np.nan)) for model in models}
 
 
 def p_value(observed: float, null: Array) -> float:
-    """The observed labelling counts as a permutation, and an undefined AUC counts against it."""
+    """The observed labelling counts as a permutation, and an undefined result counts against it."""
     if np.isnan(observed):
         return np.nan
     return float((1 + (~(null < observed - 1e-12)).sum()) / (1 + len(null)))
 
 
-def permutation_table(summary: pd.DataFrame, shuffled: list[dict[str, float]]) -> pd.DataFrame:
-    """Each permuted model's AUC against those of ``shuffled_aucs``."""
+def permutation_table(
+    summary: pd.DataFrame, shuffled: list[dict[str, float]], subjects: pd.DataFrame
+) -> pd.DataFrame:
+    """Each permuted model's AUC, or r, against the ``shuffled_results``."""
+    metric = yardstick(subjects).plain
     null = pd.DataFrame(shuffled)
-    table = summary[(summary["metric"] == "auc") & summary["model"].isin(null.columns)]
-    table = table[["model", "mean", "data"]].rename(columns={"mean": "auc"})
-    observed = dict(zip(table["model"], table["auc"], strict=True))
+    table = summary[(summary["metric"] == metric) & summary["model"].isin(null.columns)]
+    table = table[["model", "mean", "data"]].rename(columns={"mean": metric})
+    observed = dict(zip(table["model"], table[metric], strict=True))
     table["null_mean"] = table["model"].map(null.mean())
     table["null_95"] = table["model"].map(null.quantile(0.95))
-    table["p"] = [p_value(auc, null[str(model)].to_numpy()) for model, auc in observed.items()]
+    table["p"] = [p_value(own, null[str(model)].to_numpy()) for model, own in observed.items()]
     return table.assign(p_holm=holm(table["p"]), permutations=len(null))

@@ -1,6 +1,6 @@
 """What common shortcuts would have reported. Everything here leaks on purpose.
 
-No network or probability leaves this module, only metrics, and no other module imports its fits.
+No network or prediction leaves this module, only metrics, and no other module imports its fits.
 """
 
 from collections.abc import Mapping
@@ -12,36 +12,38 @@ import torch
 
 from mdd_kedro.arrays import Array, Rows
 from mdd_kedro.data.cohort.availability import concerning
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.estimators.graph_networks import GraphNetwork
 from mdd_kedro.estimators.shared_steps import FittedHarmonization, Harmonization
 from mdd_kedro.estimators.training.classifier import network_inputs
-from mdd_kedro.estimators.training.loop import Trainer, probabilities
+from mdd_kedro.estimators.training.loop import Trainer, network_scores
 from mdd_kedro.estimators.training.runtime import Runtime
 from mdd_kedro.evaluation.audit import FIXED_TEST_FITS
 from mdd_kedro.evaluation.metrics import scores, with_people
 from mdd_kedro.evaluation.permutation import shuffle_labels
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import Fold
+from mdd_kedro.validation.links import fit_link
 from mdd_kedro.validation.predictions import fold_predictions
 from mdd_kedro.validation.splits import Split, deal, make_splits
-from mdd_kedro.validation.targets import Targets
 
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class _KnowsDiagnosis(Harmonizer):
-    """ComBat told to preserve diagnosis, which then needs each test subject's label."""
+    """ComBat told to preserve the target, which then needs each test subject's label."""
 
-    labels: Mapping[str, int]
+    labels: Mapping[str, Array]
 
     def transform(self, values: Array | Rows, covariates: Covariates) -> Array:
         out = Rows.of(values).read()
         out -= self.effect(covariates)
-        labels = np.array([[self.labels[subject]] for subject in covariates.subject_id.tolist()])
+        labels = np.array([self.labels[subject] for subject in covariates.subject_id.tolist()])
         return self.combat.adjust(out, covariates.site, labels)
 
 
@@ -49,8 +51,11 @@ def _with_diagnosis(fitted: FittedHarmonization, sample: Sample) -> FittedHarmon
     preprocessor = fitted.preprocessor
     usual = preprocessor.harmonizer
     tiles = usual.residuals(preprocessor.apply(sample).raw, sample.covariates)
-    combat = ComBat.fit(SiteMoments.of(tiles, sample.covariates.site, sample.labels[:, None]))
-    labels = dict(zip(sample.ids.tolist(), sample.labels.tolist(), strict=True))
+    coded = fit_link(Question.of(sample.subjects), sample.labels).code(sample.labels)
+    if coded.shape[1] > 1:
+        coded = coded[:, 1:]  # the sites' means stand for the first class
+    combat = ComBat.fit(SiteMoments.of(tiles, sample.covariates.site, coded))
+    labels = dict(zip(sample.ids.tolist(), coded, strict=True))
     harmonizer = _KnowsDiagnosis(
         usual.confounds, combat, sample.ids, labels, regression=usual.regression
     )
@@ -100,9 +105,9 @@ class Audit:
                 leaky.steps.loaded[step.key] = _with_diagnosis(fitted, self.sample)
         return leaky
 
-    def _metrics(self, probability: Array, split: Split) -> Row:
+    def _metrics(self, predicted: Array, split: Split) -> Row:
         subjects = self.sample.subjects
-        predictions = fold_predictions(subjects, split, self.model, probability)
+        predictions = fold_predictions(subjects, split, self.model, predicted)
         return scores(with_people(predictions, subjects))
 
     def _score(self, fold: Fold) -> Row:
@@ -114,21 +119,20 @@ class Audit:
         training = fold.training
         schedule = self.params.fusion
         runtime = Runtime.of(self.params)
-        labels = training.sample.labels
         inputs = network_inputs(self.model, training)
         test_inputs = network_inputs(self.model, fold.testing)
         torch.manual_seed(fold.split.seed)
         network = self.model.new_network(training)
-        unweighted = Targets(labels, np.ones(len(labels)), float(labels.mean()))
+        unweighted = training.targets.unbalanced()
         optimiser = self.model.optimiser(self.params)
         trainer = Trainer(network, inputs, unweighted, training.split, optimiser, runtime)
         seen: list[Row] = []
         best = 0
         while not seen or not trainer.is_finished(schedule, best + 1):
             trainer.epoch(schedule.batch_size)
-            probability = probabilities(network, test_inputs, fold.testing.rows, runtime)
-            seen.append(self._metrics(probability, fold.split))
-            best = int(np.argmax([row["accuracy"] for row in seen]))
+            own = network_scores(network, test_inputs, fold.testing.rows, runtime)
+            seen.append(self._metrics(unweighted.link.predict(own), fold.split))
+            best = int(np.argmax([row[yardstick(training.question).audited[0]] for row in seen]))
         return seen[best]
 
     def _vit_on_everyone(self) -> list[Row]:

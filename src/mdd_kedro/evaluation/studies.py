@@ -12,6 +12,7 @@ from mdd_kedro.errors import StudyError, a_few, listed
 from mdd_kedro.estimators.covariates import CovariatesOnly
 from mdd_kedro.evaluation.inference import compare, holm
 from mdd_kedro.evaluation.populations import Scoring
+from mdd_kedro.evaluation.yardstick import TITLES, yardstick
 from mdd_kedro.harmonize.covariate_model import further_columns
 from mdd_kedro.parameters import uses
 from mdd_kedro.parameters.dotted import flatten
@@ -42,7 +43,7 @@ class Finished:
 def require_paired(first: Finished, second: Finished) -> None:
     both = f"{first.name} and {second.name}"
     if Question.of(first.subjects) != Question.of(second.subjects):
-        raise StudyError(f"{both} ask different questions: they differ in target or positive.")
+        raise StudyError(f"{both} ask different questions: they differ in target, task or classes.")
     labels, other = (one.subjects.set_index("subject_id")["label"] for one in (first, second))
     if len(unshared := labels.index.symmetric_difference(other.index)):
         raise StudyError(
@@ -87,7 +88,7 @@ def compare_studies(first: Finished, second: Finished) -> pd.DataFrame:
         }
         scoring = Scoring(pd.concat(own.values()), subjects, dict.fromkeys(own, reads))
         shared = scoring.on_shared("first", "second")
-        tests = compare(shared)
+        tests = compare(shared, yardstick(subjects).compared)
         for side in shared:
             tests[side] = [shared[side][metric].estimate.value for metric in tests["metric"]]
         tables.append(tests.assign(model=model))
@@ -109,12 +110,13 @@ def _changed_settings(first: Finished, second: Finished) -> list[str]:
 
 
 def describe_comparison(first: Finished, second: Finished, table: pd.DataFrame) -> str:
-    """The result in adjusted AUC, as text."""
-    rows = table[table["metric"] == "adjusted_auc"].drop(columns=["metric", "under_chance"])
+    """The result in adjusted AUC or r, as text."""
+    metric = yardstick(first.subjects).adjusted
+    rows = table[table["metric"] == metric].drop(columns=["metric", "under_chance"])
     differing = list(rows["model"][rows["p_holm"] < 0.05])
     return "\n".join(
         [
-            f"{'SIMULATED DATA. ' * first.record['simulated']}Adjusted AUC of {first.name} (first) "
+            f"{'SIMULATED DATA. ' * first.record['simulated']}{TITLES[metric]} of {first.name} (first) "
             f"and {second.name} (second)",
             *(f"  {line}" for line in _changed_settings(first, second)),
             "",

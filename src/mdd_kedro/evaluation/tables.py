@@ -9,12 +9,13 @@ import pandas as pd
 from mdd_kedro.evaluation import inference
 from mdd_kedro.evaluation.ablation import ablation_table
 from mdd_kedro.evaluation.confounds import confound_tests
-from mdd_kedro.evaluation.metrics import METRICS, fold_metrics
+from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.evaluation.populations import Scoring
 from mdd_kedro.evaluation.subgroups import calibration, subgroup_results
+from mdd_kedro.evaluation.yardstick import Yardstick, yardstick
 from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.model import Model
-from mdd_kedro.validation.predictions import first_repeat
+from mdd_kedro.validation.predictions import first_repeat, published
 
 TABLES = [
     "metrics",
@@ -63,13 +64,12 @@ class Evaluation:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        return first_repeat(self.predictions_all_repeats)
+        return published(self.predictions_all_repeats)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return fold_metrics(self.predictions_all_repeats, self.subjects)[
-            ["model", "fold", *METRICS]
-        ]
+        table = fold_metrics(self.predictions_all_repeats, self.subjects)
+        return table[["model", "fold", *yardstick(self.subjects).by_fold]]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -77,11 +77,12 @@ class Evaluation:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return self._marked(inference.compare(self.scored, self._scoring.on_shared))
+        metrics = yardstick(self.subjects).compared
+        return self._marked(inference.compare(self.scored, metrics, self._scoring.on_shared))
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        """Whether each imaging model is evidence of a difference that diagnosis makes."""
+        """Whether each imaging model is evidence of a difference that the target makes."""
         table = self._scoring.verdicts
         return table.assign(reason="SIMULATED DATA. " * self.simulated + table["reason"])
 
@@ -92,7 +93,7 @@ class Evaluation:
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
-        return self._marked(calibration(self.predictions))
+        return self._marked(calibration(self.predictions, self.subjects))
 
     @cached_property
     def confound_tests(self) -> pd.DataFrame:
@@ -111,14 +112,13 @@ class Evaluation:
         return self._marked(pd.concat(tables, ignore_index=True))
 
 
-_IN_OVERVIEW = ["balanced_accuracy", "sensitivity", "specificity", "auc", "adjusted_auc"]
-
-
-def overview(summary: pd.DataFrame, verdicts: pd.DataFrame, predictions: pd.DataFrame) -> str:
+def overview(
+    summary: pd.DataFrame, verdicts: pd.DataFrame, predictions: pd.DataFrame, metrics: Yardstick
+) -> str:
     """Each model's main figures and its verdict, as text; and how many it scored, if that differs."""
     means = summary.pivot(index="model", columns="metric", values="mean")
-    table = means.reindex(summary["model"].unique())[_IN_OVERVIEW].map("{:.3f}".format, "ignore")
-    adjusted = summary[summary["metric"] == "adjusted_auc"].set_index("model")
+    table = means.reindex(summary["model"].unique())[metrics.printed].map("{:.3f}".format, "ignore")
+    adjusted = summary[summary["metric"] == metrics.adjusted].set_index("model")
     ends = adjusted[["ci_low", "ci_high"]].map("{:.2f}".format, "ignore").astype("str")
     table["its 95% CI"] = ends["ci_low"] + " to " + ends["ci_high"]
     if (scored := predictions.groupby("model")["subject_id"].nunique()).nunique() > 1:

@@ -1,6 +1,7 @@
 """From each subject's attributions to a fold's importance, and from folds to tables."""
 
 from collections.abc import Mapping
+from itertools import product, starmap
 
 import numpy as np
 import pandas as pd
@@ -20,30 +21,41 @@ Regions = Mapping[str, pd.DataFrame]
 """For each modality, its nodes' ``region`` names and MNI ``x``, ``y``, ``z``."""
 
 
+def _contrasts(targets: Targets) -> dict[int, Array]:
+    """By output, the weights that give the slope of an attribution on that output's aim."""
+    shares = targets.shares(np.arange(len(targets.labels)))
+    deviations = targets.aims - shares @ targets.aims
+    variances = shares @ deviations**2
+    scales = np.sqrt(variances) if targets.is_score else variances
+    outputs = np.flatnonzero(variances > 1e-12).tolist()  # a fold may lack a class
+    return {i: shares * deviations[:, i] / scales[i] / len(outputs) for i in outputs}
+
+
 def fold_importance(fold: Fold, model: Model, targets: Targets) -> Arrays:
-    """Importance is the mean attribution in patients less that in controls; attention is a mean.
+    """Importance is the mean attribution in a class less that in the rest; attention is a mean.
 
     On test subjects, what a model has merely memorised averages out of this difference. Under the
-    weights of their ``targets``, so does what site, age and sex add.
+    weights of their ``targets``, so does what site, age and sex add. For a score, it is how far the
+    attribution rises with one SD of what those leave of the score.
     """
     fold.require_unseen(model)
     test = fold.testing.served_by(model)
     targets = targets.select(np.flatnonzero(model.serves(fold.testing.sample.subjects)))
     if not targets.can_compare(test.rows):
         return {}
-    contrast = (4 * targets.labels - 2) * targets.shares(test.rows)
-    even = np.full(len(test), 1 / len(test))
+    contrasts = _contrasts(targets)
+    even = np.full(len(test), 1 / len(test) / len(contrasts))
 
-    def weighted(rows: Array) -> Arrays:
+    def weighted(rows: Array, output: int) -> Arrays:
         people = fold.steps.present(test.sample.select(rows))
         return {
             name: np.tensordot(
-                (even if name.startswith("attention.") else contrast)[rows], parts, 1
+                (even if name.startswith("attention.") else contrasts[output])[rows], parts, 1
             )
-            for name, parts in people.fitted(model).explain(people).items()
+            for name, parts in people.fitted(model).explain(people, output).items()
         }
 
-    return summed(map(weighted, row_blocks(len(test), 16)))
+    return summed(starmap(weighted, product(row_blocks(len(test), 16), contrasts)))
 
 
 def _over_folds(folds: Array) -> dict[str, Array]:

@@ -58,7 +58,7 @@ class SiteMoments:
     def sd(self) -> Array:
         """The pooled within-site standard deviation; zero where it is only rounding."""
         sd = np.sqrt(self.squares.sum(0) / int(self.counts.sum()))
-        return np.where(sd > 10 * np.finfo(sd.dtype).eps * np.abs(self.mean), sd, 0)
+        return np.asarray(np.where(sd > 10 * np.finfo(sd.dtype).eps * np.abs(self.mean), sd, 0))
 
 
 def _beyond_noise(

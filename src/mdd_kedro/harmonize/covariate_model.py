@@ -65,7 +65,7 @@ def further_columns(subjects: pd.DataFrame) -> list[str]:
 
 def columns_of(subjects: pd.DataFrame, name: str) -> list[str]:
     """The subjects' columns that hold a covariate, and are not the same for everyone."""
-    if name == question.Question.of(subjects).target:
+    if name == covariate_name(question.Question.of(subjects).target):
         return []
     own = (own_covariates(subjects) | _COLUMNS).get(name, "")
     columns = missing_columns(subjects) if name == MISSING_DATA else [own]

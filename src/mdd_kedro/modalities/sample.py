@@ -11,7 +11,8 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.availability import availability, has
-from mdd_kedro.errors import StudyError, a_few, require_known
+from mdd_kedro.data.cohort.question import Question, hide_target
+from mdd_kedro.errors import StudyError, a_few, listed, require_known
 from mdd_kedro.harmonize.harmonizer import Covariates
 from mdd_kedro.modalities.modality import Modality
 
@@ -36,7 +37,7 @@ class Sample:
 
     @cached_property
     def covariates(self) -> Covariates:
-        return Covariates.of(self.subjects)
+        return Covariates.of(hide_target(self.subjects))
 
     @property
     def ids(self) -> Array:
@@ -44,11 +45,14 @@ class Sample:
 
     @property
     def labels(self) -> Array:
+        """The number of each person's class, or the person's score."""
         label = self.subjects["label"]
-        if len(other := label[~label.isin([0, 1])].unique()):
-            raise StudyError(
-                f"label must be 1 for a patient and 0 for a control, not {a_few(other)}."
-            )
+        question = Question.of(self.subjects)
+        if question.is_score:
+            return label.to_numpy(float)
+        if len(other := label[~label.isin(question.shown_labels)].unique()):
+            codes = listed([f"{one} for {question.members(one)}" for one in question.shown_labels])
+            raise StudyError(f"label must be {codes}, not {a_few(other)}.")
         return label.to_numpy(int)
 
     def has(self, name: str) -> Array:

@@ -56,6 +56,7 @@ class GraphClassifier(nn.Module):
         params: FusionParams,
         dropout: float,
         exchange: type[CrossAttention] | None = None,
+        outputs: int = 2,
     ) -> None:
         super().__init__()
         width = params.width
@@ -67,7 +68,7 @@ class GraphClassifier(nn.Module):
             nn.Linear(len(features) * width, params.mlp_width),
             nn.ReLU(),  # Eq. 18
             nn.Dropout(dropout),  # Eq. 19
-            nn.Linear(params.mlp_width, 2),  # Eq. 20
+            nn.Linear(params.mlp_width, outputs),  # Eq. 20
         )
 
     def forward(self, *graphs: Graph) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mdd_kedro.nn.gat import GATEncoder, Graph
+from mdd_kedro.nn.readout import scores_of
 
 _OWN_REGION_BIAS = 6.0  # about half of the attention, among a few hundred regions
 
@@ -48,7 +49,7 @@ class _Exchange(nn.Module):
 class RegionalNetwork(nn.Module):
     """``shapes`` holds each graph's regions and features. ``corresponding[i][j]`` says that two share them.
 
-    The log-odds are a sum of ``terms``: one for each graph, and one for each that it attends to. So
+    Its scores are a sum of ``terms``: one for each graph, and one for each that it attends to. So
     a graph that someone lacks drops out with its terms, and leaves the others as they are.
     """
 
@@ -58,6 +59,7 @@ class RegionalNetwork(nn.Module):
         corresponding: list[list[bool]],
         width: int,
         dropout: float = 0.0,
+        outputs: int = 2,
     ) -> None:
         super().__init__()
         self.pairs = list(permutations(range(len(shapes)), 2))
@@ -67,7 +69,9 @@ class RegionalNetwork(nn.Module):
         self.corresponding = corresponding
         self.width = width
         self.dropout = dropout
-        self.head = nn.Linear((sum(regions for regions, _ in shapes) + len(shapes)) * width, 2)
+        self.head = nn.Linear(
+            (sum(regions for regions, _ in shapes) + len(shapes)) * width, outputs
+        )
         nn.init.zeros_(self.head.weight)
 
     def _parts(self, graphs: Sequence[Graph]) -> dict[tuple[int, int], Tensor]:
@@ -78,10 +82,10 @@ class RegionalNetwork(nn.Module):
         return own | {(i, j): exchange(h[i], h[j]) for (i, j), exchange in exchanges}
 
     def terms(self, *graphs: Graph) -> Tensor:
-        """``[batch, graphs²]``, row by row. With the head's bias, they add up to the log-odds."""
+        """``[batch, graphs², scores]``, row by row. With the head's bias, they add up to the scores."""
         count = len(self.shapes)
         sizes = [regions * self.width for regions, _ in self.shapes] + [self.width] * count
-        weights = self.head.weight.diff(dim=0)[0].split(sizes)
+        weights = scores_of(self.head.weight.T).split(sizes)
         terms = [
             (nodes.flatten(1) @ weights[i] + nodes.sum(1) @ weights[count + i])
             / nodes.shape[1] ** 0.5

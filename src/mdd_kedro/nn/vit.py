@@ -38,7 +38,7 @@ class EncoderLayer(nn.Module):
 class RegionViT(nn.Module):
     """Reads ``[batch, features]`` region values; each region is one token."""
 
-    def __init__(self, layout: Layout, params: VitParams) -> None:
+    def __init__(self, layout: Layout, params: VitParams, outputs: int = 2) -> None:
         super().__init__()
         tokens = layout.n_regions + 1
         self.patches = PatchEmbedding(layout, params.width)
@@ -46,7 +46,7 @@ class RegionViT(nn.Module):
         self.position = nn.Parameter(0.02 * torch.randn(1, tokens, params.width))
         self.layers = nn.Sequential(*(EncoderLayer(params) for _ in range(params.layers)))
         # From zero, the untrained network scores chance exactly: the mark an epoch has to beat.
-        self.head = nn.Linear(tokens * params.width, 2)
+        self.head = nn.Linear(tokens * params.width, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 

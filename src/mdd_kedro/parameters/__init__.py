@@ -110,6 +110,7 @@ class Parameters(Params):
     bold: Annotated[BoldParams, Use(("series",), bundle=True, in_python=False)] = BoldParams()
     exclude: Annotated[ExclusionParams, _OF_TABLE] = ExclusionParams()
     target: Annotated[Target, _OF_TABLE] = "diagnosis"
+    task: Annotated[Literal["binary", "multiclass", "regression"] | None, _OF_TABLE] = None
     positive: Annotated[Code | None, _OF_TABLE] = None
     select: Annotated[dict[str, Annotated[Many[Code], Field(min_length=1)]], _OF_TABLE] = {}
     covariates: Annotated[Covariates, Use(("cohort", "harmonization"), bundle=True)] = [
@@ -144,7 +145,9 @@ class Parameters(Params):
 
     @property
     def is_case_control(self) -> bool:
-        return self.target == "diagnosis" and self.positive is None
+        return (
+            self.target == "diagnosis" and self.positive is None and self.task in (None, "binary")
+        )
 
     def where(self, test: Callable[[Use], object]) -> dict[str, Any]:
         """The values of the parameters whose use passes the test, by their dotted names."""

@@ -35,9 +35,11 @@ _USUAL = {
     "diagnosis": "diagnosis",
     "site": "site",
     "age": "age",
+    "ageatscan": "age",
     "sex": "sex",
     "gender": "sex",
     "meanfd": "mean_fd",
+    "funcmeanfd": "mean_fd",
     "fd": "mean_fd",
     "motion": "mean_fd",
 }

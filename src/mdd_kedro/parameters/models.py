@@ -132,6 +132,7 @@ class EstimatorParams(Params):
     """A model of the user's, or of the shelf. In Python, ``class`` may also be the object itself."""
 
     source: Any = Field(default=None, alias="class")
+    regressor: str | None = None  # takes the place of a scikit-learn ``class`` for a score
     reads: Annotated[Many[str], Field(min_length=1)] | None = None
     args: dict[str, Any] = {}
     search: Annotated[dict[str, _Choices], BeforeValidator(_with_dotted_names)] = {}

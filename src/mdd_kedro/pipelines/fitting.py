@@ -19,7 +19,7 @@ from mdd_kedro.pipelines.plan import Partition, Plan
 from mdd_kedro.validation.fold import Fold, People
 from mdd_kedro.validation.model import Fitted, Model, Step, with_needs, with_stacked
 
-PROBABILITY = "output.probability"
+PREDICTED = "output.predicted"
 ABLATED = "output.ablated"
 _OUTPUT = "output."  # a stored fit's other arrays are the step's own
 _TRAINED_ON = "output.trained_on"
@@ -84,7 +84,7 @@ def _outputs(workspace: Path, fold: Fold, step: Step[Fitted]) -> Arrays:
         return values(_OF_EVERYONE, fold.everyone) if step.stores_values else {}
     if not len(fold.testing):
         return {}
-    outputs = {PROBABILITY: fold.predict(step), ABLATED: fold.ablate(step)}
+    outputs = {PREDICTED: fold.predict(step), ABLATED: fold.ablate(step)}
     if len(tested := fold.testing.served_by(step)):
         outputs |= values(_OF_KNOWN, fold.training_of(step)) | values(_OF_TEST, tested)
     return outputs
@@ -131,7 +131,7 @@ def _fit_stack(
     atlases = {}
     for atlas, entry in members.items():
         scores = np.vstack([entry[f"{_OF_KNOWN}scores"], entry[f"{_OF_TEST}scores"]])
-        atlases[atlas] = Table(Rows(scores, order))
+        atlases[atlas] = Table(Rows(scores.reshape(len(scores), -1), order))
     return _record(workspace, Fold(Sample(partition.data.subjects, atlases), split, params), model)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from mdd_kedro.data.cohort import question
 from mdd_kedro.data.cohort.availability import missing_column
 from mdd_kedro.data.cohort.gaps import Gaps
 from mdd_kedro.data.cohort.people import own_covariates
@@ -20,7 +21,17 @@ from mdd_kedro.validation.splits import Split
 Tables = dict[str, pd.DataFrame]
 """By atlas."""
 
-_SEEN_BY_MODELS = ["subject_id", "label", "age", "sex", "site", "mean_fd", "person", "group"]
+_SEEN_BY_MODELS = [
+    *question.COLUMNS,
+    "subject_id",
+    "label",
+    "age",
+    "sex",
+    "site",
+    "mean_fd",
+    "person",
+    "group",
+]
 
 
 @dataclass(frozen=True)

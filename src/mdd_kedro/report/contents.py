@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro import __version__
-from mdd_kedro.data.cohort.people import count_diagnoses, first_scans
+from mdd_kedro.data.cohort.people import first_scans
+from mdd_kedro.data.cohort.question import count_classes
 from mdd_kedro.data.cohort.records import EXCLUDING, KEPT_WITHOUT
 from mdd_kedro.report.results import Results
 
@@ -50,14 +51,12 @@ def modality_table(results: Results) -> Rows:
     lacks = lacks.drop_duplicates(["subject_id", "modality"])
     rows = []
     for name, modality in results.sample.modalities.items():
-        patients, controls = count_diagnoses(results.subjects[results.sample.has(name)])
         rows.append(
             {
                 "name": name,
                 "kind": modality.title,
                 "features": modality.values.n_features,
-                "patients": patients,
-                "controls": controls,
+                "counts": count_classes(results.subjects[results.sample.has(name)]),
                 "causes": lacks["check"][lacks["modality"] == name].value_counts().to_dict(),
             }
         )
@@ -67,8 +66,9 @@ def modality_table(results: Results) -> Rows:
 def _describe(site: str, people: pd.DataFrame) -> dict[str, Any]:
     return {
         "site": site,
-        "patients": people["label"].sum(),
-        "controls": (1 - people["label"]).sum(),
+        "counts": count_classes(people),
+        "label": people["label"].mean(),
+        "label_sd": people["label"].std(),
         "age": people["age"].mean(),
         "age_sd": people["age"].std(),
         "sex": (people["sex"] == sex_shown(people)).mean(),
@@ -102,7 +102,8 @@ def model_table(results: Results) -> Rows:
 
 
 def lead_comparisons(results: Results) -> Rows:
-    """The headline's model against each other one, in AUC and, with a prefix, in adjusted AUC."""
+    """The headline's model against each other one, in AUC or r and, with a prefix, in the adjusted one."""
+    metrics = results.legend.metrics
     table = results.tables["comparisons"]
     turned = table.assign(
         first=table["second"],
@@ -113,8 +114,8 @@ def lead_comparisons(results: Results) -> Rows:
     )
     both = pd.concat([table, turned])
     both = both[both["first"] == results.lead].set_index("second")
-    adjusted = both[both["metric"] == "adjusted_auc"].add_prefix("adjusted_")
-    return both[both["metric"] == "auc"].join(adjusted).reset_index().to_dict("records")
+    adjusted = both[both["metric"] == metrics.adjusted].add_prefix("adjusted_")
+    return both[both["metric"] == metrics.plain].join(adjusted).reset_index().to_dict("records")
 
 
 def followed_confounds(results: Results) -> tuple[dict[str, list[str]], list[str]]:

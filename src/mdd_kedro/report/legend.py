@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.evaluation.yardstick import Yardstick, yardstick
 from mdd_kedro.validation.model import Model
 
 _SPARE_COLOURS = (
@@ -24,6 +25,10 @@ class Legend:
     titles: dict[str, str]
     colours: dict[str, str]
     question: Question
+
+    @property
+    def metrics(self) -> Yardstick:
+        return yardstick(self.question)
 
     @classmethod
     def of(cls, models: Sequence[Model], question: Question) -> "Legend":

@@ -54,6 +54,7 @@ def context(results: Results) -> dict[str, Any]:
         models=results.models,
         modalities=modalities,
         logs=results.logs,
+        question=results.legend.question,
         covariates=varying(results.subjects, list(dict.fromkeys(["site", *named, "motion"]))),
     )
     read = [name for name in modalities if any(name in model.reads for model in results.models)]

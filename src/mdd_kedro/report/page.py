@@ -15,19 +15,28 @@ from mdd_kedro.estimators.registry import built_in, kinds_in
 from mdd_kedro.estimators.shared_steps import Embedding
 from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.evaluation.design import examine_design
+from mdd_kedro.evaluation.metrics import with_people
+from mdd_kedro.evaluation.subgroups import AGAINST_THE_REST
 from mdd_kedro.evaluation.verdicts import EVIDENCE
+from mdd_kedro.evaluation.yardstick import TITLES
 from mdd_kedro.modalities.kinds import PAPERS
 from mdd_kedro.report import contents, methods, style
 from mdd_kedro.report.brains import explanation_figures
 from mdd_kedro.report.figures import CHARTS
 from mdd_kedro.report.invocation import invocation
 from mdd_kedro.report.legend import Legend
+from mdd_kedro.report.prediction_figures import prediction_figures
 from mdd_kedro.report.results import Results
 from mdd_kedro.validation.splits import has_fixed_folds
 
 
 def _number(value: float, form: str = ".2f") -> str:
     return "\u2013" if math.isnan(value) else format(value, form).replace("-", "\u2212")
+
+
+def _value(value: float) -> str:
+    """In a target's own units, whatever their size."""
+    return _number(value, ",.0f" if abs(value) >= 100 else "#.3g").rstrip(".")
 
 
 def _percent(value: float, digits: int = 1) -> str:
@@ -47,9 +56,10 @@ def templates(legend: Legend) -> Environment:
         "percent": _percent,
         "p": lambda p: "< 0.001" if p < 0.001 else _number(p, ".3f"),
         "listed": listed,
+        "value": _value,
         "name": legend.titles.__getitem__,
     }
-    environment.globals["q"] = legend.question
+    environment.globals |= {"q": legend.question, "m": legend.metrics, "titles": TITLES}
     environment.tests["known"] = math.isfinite
     return environment
 
@@ -109,6 +119,7 @@ def _context(results: Results) -> dict[str, Any]:
         "untrained_vits": sum(log["best_epoch"] == 0 for log in vits),
         "vits": len(vits),
         "protocols": PROTOCOLS,
+        "against_the_rest": AGAINST_THE_REST,
         "audited": "audit" in tables
         and built_in(kinds_in(results.sample))[tables["audit"][0]["model"]].title,
         "command": invocation(results),
@@ -123,6 +134,10 @@ def render_report(results: Results, folder: Path | None = None) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures, pictures = _pictures(results)
         figures |= {chart.__name__: drawn for chart in CHARTS if (drawn := chart(results))}
+        tested = with_people(results.first_repeat, results.subjects)
+        figures |= prediction_figures(
+            tested, results.tables["calibration"], results.lead, results.legend
+        )
         figures |= explanation_figures(results.tables, results.legend)
         images = {
             name: style.embed(figure, results.simulated, folder and folder / name)

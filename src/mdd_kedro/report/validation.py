@@ -1,19 +1,22 @@
-"""The external-validation page, for new people whose diagnoses are known."""
+"""The external-validation page, for new people whose labels are known."""
 
 from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
 
+from mdd_kedro.data.cohort.question import count_classes
+from mdd_kedro.evaluation.metrics import with_people
 from mdd_kedro.evaluation.subgroups import calibration
 from mdd_kedro.report import style
-from mdd_kedro.report.figures import roc_and_calibration
 from mdd_kedro.report.legend import Legend
 from mdd_kedro.report.page import templates
+from mdd_kedro.report.prediction_figures import prediction_figures
 
 
 def validation_page(
     predictions: pd.DataFrame,
+    subjects: pd.DataFrame,
     results: pd.DataFrame,
     flags: pd.DataFrame,
     card: dict[str, Any],
@@ -21,10 +24,13 @@ def validation_page(
     legend: Legend,
 ) -> str:
     with mpl.rc_context(style.RC):
-        figure = roc_and_calibration(
-            predictions, calibration(predictions), predictions["model"].iloc[0], legend
-        )
-        image = style.embed(figure, simulated)
+        bins = calibration(predictions, subjects)
+        lead = predictions["model"].iloc[0]
+        figures = prediction_figures(with_people(predictions, subjects), bins, lead, legend)
+        images = {name: style.embed(figure, simulated) for name, figure in figures.items()}
+    scored = subjects[
+        subjects["subject_id"].isin(predictions["subject_id"][predictions["model"] == lead])
+    ]
     overall = results["factor"] == "all"
     return (
         templates(legend)
@@ -35,9 +41,12 @@ def validation_page(
             overall=results[overall].to_dict("records"),
             groups=results[~overall].to_dict("records"),
             cross_validated={
-                row["model"]: row["mean"] for row in card["results"] if row["metric"] == "auc"
+                row["model"]: row["mean"]
+                for row in card["results"]
+                if row["metric"] == legend.metrics.plain
             },
             flags=flags.groupby("flag")["subject_id"].nunique().to_dict(),
-            images={"roc": image},
+            images=images,
+            counts=count_classes(scored),
         )
     )

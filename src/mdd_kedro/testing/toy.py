@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Array, Rows
+from mdd_kedro.data.cohort.question import BINARY, MULTICLASS, Question
 from mdd_kedro.data.scans.connectivity import Series
 from mdd_kedro.data.scans.layout import Layout
 from mdd_kedro.modalities.measures import Measures
@@ -33,7 +34,7 @@ def toy_people(n: int, rng: np.random.Generator, sites: int = 3) -> pd.DataFrame
 
 
 def toy_series(
-    label: int, rng: np.random.Generator, regions: int = 12, effect: float = 1.0, time: int = 80
+    label: float, rng: np.random.Generator, regions: int = 12, effect: float = 1.0, time: int = 80
 ) -> Array:
     series = rng.standard_normal((time, regions))
     series[:, :4] += np.sqrt(effect * label) * rng.standard_normal((time, 1))
@@ -65,17 +66,33 @@ def toy_measures(values: Array) -> Measures:
     return Measures(Rows.of(values), layout, notes=notes)
 
 
+def _with_task(
+    subjects: pd.DataFrame, task: str, rng: np.random.Generator
+) -> tuple[pd.DataFrame, Array]:
+    """The subjects with the task's labels, and how strong an effect each has."""
+    if task == BINARY:
+        return subjects, subjects["label"].to_numpy()
+    if task == MULTICLASS:
+        label = np.arange(len(subjects)) // subjects["site"].nunique() % 3
+        return subjects.assign(label=label, **Question("subtype", ("a", "b", "c")).columns), label
+    strength = rng.uniform(0, 2, len(subjects)).round(2)
+    return subjects.assign(label=8 + 12 * strength, **Question("HAMD", ()).columns), strength
+
+
 def toy_sample(
-    n: int = 60, seed: int = 0, structural: float = 1.0, functional: float = 1.0, regions: int = 12
+    n: int = 60,
+    seed: int = 0,
+    structural: float = 1.0,
+    functional: float = 1.0,
+    regions: int = 12,
+    task: str = BINARY,
 ) -> Sample:
     """Three measures per region and a time series. The first four regions carry the effects."""
     rng = np.random.default_rng(seed)
-    subjects = toy_people(n, rng)
+    subjects, strength = _with_task(toy_people(n, rng), task, rng)
     values = rng.standard_normal((n, len(MEASURES) * regions)).astype(np.float32)
-    values[:, :12] += structural * subjects["label"].to_numpy()[:, None]
-    series = Series.stack(
-        [toy_series(label, rng, regions, functional) for label in subjects["label"]]
-    )
+    values[:, :12] += structural * strength[:, None]
+    series = Series.stack([toy_series(own, rng, regions, functional) for own in strength])
     return Sample(
         subjects, {"structural": toy_measures(values), "functional": TimeSeries.of(series)}
     )

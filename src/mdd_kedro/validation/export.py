@@ -31,6 +31,7 @@ def export_fold(sample: Sample, split: Split, params: Parameters) -> tuple[pd.Da
     weights = np.zeros(len(sample))
     weights[split.known] = training.targets.thinned(training.rows).weights
     people = sample.subjects[["subject_id", "label"]].assign(role=roles, weight=weights)
+    people["label"] = training.question.named(sample.labels)
     modalities = {}
     for name in sample.modalities:
         shape = (len(sample), sample[name].values.n_features)

@@ -1,7 +1,7 @@
 """The fold: the one place where models meet data.
 
 A model is handed the fold's known people. Only once it is fitted does it see the test people, and
-then without their diagnoses. The pipelines, ``cross_validate``, the audit, the permutation test and
+then without their labels. The pipelines, ``cross_validate``, the audit, the permutation test and
 bundles all come through here.
 
 A step meets only the people whom it serves: those who have the modalities that it reads.
@@ -20,12 +20,13 @@ import pandas as pd
 
 from mdd_kedro.arrays import Allocate, Array, Arrays, Rows, in_memory
 from mdd_kedro.data.cohort.availability import availability, concerning, missing_columns
+from mdd_kedro.data.cohort.question import BINARY, MULTICLASS, REGRESSION, Question, hide_target
 from mdd_kedro.errors import StudyError
 from mdd_kedro.harmonize.covariate_model import further_columns
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.guard import require_unseen
-from mdd_kedro.validation.model import F, Fitted, Model, Step, with_needs
+from mdd_kedro.validation.model import Fitted, Model, Step, with_needs
 from mdd_kedro.validation.predictions import fold_predictions
 from mdd_kedro.validation.splits import Split
 from mdd_kedro.validation.targets import Targets
@@ -34,13 +35,21 @@ if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters
 
 _SHOWN_AT_TEST = ["subject_id", "site", "age", "sex", "mean_fd"]  # medication would give it away
+_WANTED = {
+    BINARY: "one probability from 0 to 1",
+    MULTICLASS: "a probability for each class, which add up to 1",
+    REGRESSION: "one finite number",
+}
 
 
 class FittedSteps:
     """What one fold has learned. Stored steps are loaded when they are first used."""
 
-    def __init__(self, params: Parameters, stored: Mapping[str, Arrays] | None = None) -> None:
+    def __init__(
+        self, params: Parameters, question: Question, stored: Mapping[str, Arrays] | None = None
+    ) -> None:
         self.params = params
+        self.question = question
         self.stored = dict(stored or {})
         self.loaded: dict[str, Fitted] = {}
 
@@ -48,9 +57,9 @@ class FittedSteps:
         return step.key in self.loaded or step.key in self.stored
 
     def present(self, sample: Sample) -> People:
-        """The people as a model may see them when it predicts: without their diagnoses."""
+        """The people as a model may see them when it predicts: without their labels."""
         shown = sample.subjects.filter([*_SHOWN_AT_TEST, *further_columns(sample.subjects)])
-        return People(replace(sample, subjects=shown), self)
+        return People(replace(sample, subjects=hide_target(shown)), self)
 
 
 class People:
@@ -70,6 +79,10 @@ class People:
     def rows(self) -> Array:
         return np.arange(len(self))
 
+    @property
+    def question(self) -> Question:
+        return self._steps.question
+
     def select(self, rows: Array) -> People:
         return _Part(self.sample.select(rows), self, rows)
 
@@ -81,7 +94,7 @@ class People:
             self._served[mask.tobytes()] = self.select(np.flatnonzero(mask))
         return self._served[mask.tobytes()]
 
-    def fitted(self, step: Step[F]) -> F:
+    def fitted[F: Fitted](self, step: Step[F]) -> F:
         steps = self._steps
         if step not in steps:
             raise StudyError(f"{step.key} is used before it is fitted. List it among the needs.")
@@ -100,16 +113,28 @@ class People:
         place = np.maximum(np.cumsum(step.serves(self.sample.subjects)) - 1, 0)
         self._values[step.key] = {name: Rows(array, place) for name, array in values.items()}
 
+    def unscored(self) -> Array:
+        """NaN, in the shape of their predictions."""
+        outputs = len(self.question.outputs)
+        return np.full(len(self) if outputs == 1 else (len(self), outputs), np.nan)
+
     def predict(self, model: Model) -> Array:
-        """Each person's probability, or NaN for one whom the model does not serve."""
-        probability = np.full(len(self), np.nan)
-        if not len(served := self.served_by(model)):
-            return probability
-        own = np.asarray(served.fitted(model).predict(served), float)
-        if own.shape != (len(served),) or not ((own >= 0) & (own <= 1)).all():
-            raise StudyError(f"{model.name} did not give each person one probability from 0 to 1.")
-        probability[model.serves(self.sample.subjects)] = own
-        return probability
+        """Each person's prediction, or NaN for one whom the model does not serve."""
+        predicted = self.unscored()
+        if len(served := self.served_by(model)):
+            own = np.asarray(served.fitted(model).predict(served), float)
+            _require_predictions(own, served, model)
+            predicted[model.serves(self.sample.subjects)] = own
+        return predicted
+
+
+def _require_predictions(predicted: Array, people: People, model: Model) -> None:
+    if predicted.shape == people.unscored().shape and np.isfinite(predicted).all():
+        are_shares = ((predicted >= 0) & (predicted <= 1)).all()
+        add_up = predicted.ndim == 1 or np.allclose(predicted.sum(1), 1, atol=1e-4)
+        if people.question.is_score or (are_shares and add_up):
+            return
+    raise StudyError(f"{model.name} did not give each person {_WANTED[people.question.task]}.")
 
 
 class _Part(People):
@@ -128,7 +153,7 @@ class _Part(People):
 
 
 class TrainingSet(_Part):
-    """A fold's known people, with their diagnoses. ``split`` has no test rows."""
+    """A fold's known people, with their labels. ``split`` has no test rows."""
 
     def __init__(
         self, sample: Sample, everyone: People, split: Split, checkpoint: Path | None
@@ -147,7 +172,8 @@ class Fold:
         self, sample: Sample, split: Split, params: Parameters, checkpoint: Path | None = None
     ) -> None:
         self.split = split
-        self.steps = FittedSteps(params)
+        sample = replace(sample, subjects=hide_target(sample.subjects))
+        self.steps = FittedSteps(params, Question.of(sample.subjects))
         self.everyone = self.steps.present(sample)
         self.training = TrainingSet(sample, self.everyone, split, checkpoint)
         self.testing = self.everyone.select(split.test)
@@ -179,7 +205,7 @@ class Fold:
         if values:
             self.everyone.set_values(step, values)
 
-    def fit(self, step: Step[F]) -> F:
+    def fit[F: Fitted](self, step: Step[F]) -> F:
         """Fit the step and those that it needs, as far as they are not fitted yet."""
         for one in with_needs([step]):
             if one not in self.steps:
@@ -194,25 +220,25 @@ class Fold:
             require_unseen(step.title, self.trained_on[step.key], self.testing.sample.ids)
 
     def predict(self, model: Model) -> Array:
-        """Fit the model if need be, and return the test subjects' probabilities; NaN where it has none."""
+        """Fit the model if need be, and return the test subjects' predictions; NaN where it has none."""
         if not self.can_fit(model):
-            return np.full(len(self.testing), np.nan)
+            return self.testing.unscored()
         self.fit(model)
         self.require_unseen(model)
         return self.testing.predict(model)
 
     def ablate(self, model: Model) -> Array:
-        """``[test subjects, variants]``, once the model has predicted. NaN where nothing is left."""
+        """The predictions of each variant, once the model has made its own. NaN where nothing is left."""
         subjects = self.testing.sample.subjects
         served = self.testing.served_by(model)
-        probabilities = np.full((len(subjects), len(variants(model))), np.nan)
-        for own, variant in zip(probabilities.T, variants(model), strict=True):
+        predicted = np.array([self.testing.unscored() for _ in variants(model)])
+        for own, variant in zip(predicted, variants(model), strict=True):
             if len(served) and model in self.steps:
                 own[model.serves(subjects)] = served.fitted(model).predict_from(
                     served, variant.reads
                 )
                 own[~availability(subjects, variant.reads).any(1)] = np.nan
-        return probabilities
+        return predicted
 
 
 def predict_folds(

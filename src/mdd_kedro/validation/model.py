@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mdd_kedro.arrays import Allocate, Array, Arrays
 from mdd_kedro.data.cohort.availability import availability, has
+from mdd_kedro.data.cohort.question import BINARY, Question
 from mdd_kedro.engine.code_fingerprint import Name, name_of
 from mdd_kedro.errors import StudyError
 from mdd_kedro.modalities.modality import Circumstances, Modality
@@ -41,14 +42,20 @@ class Fitted:
 class FittedModel(Fitted, ABC):
     @abstractmethod
     def predict(self, people: People) -> Array:
-        """Each person's probability of being a patient. It must depend on no one else in ``people``."""
+        """Each person's probability of class 1, probability of each class, or score.
+
+        It must depend on no one else in ``people``.
+        """
 
     def predict_from(self, people: People, modalities: Collection[str]) -> Array:
         """As ``predict``, as if they had no other modalities. Only a model that ``is_ablated`` needs it."""
         raise NotImplementedError
 
-    def explain(self, people: People) -> Arrays:
-        """Split each person's log-odds into ``<modality>.regions`` and ``<modality>.connections``."""
+    def explain(self, people: People, output: int = 0) -> Arrays:
+        """Split each person's log-odds or score into ``<modality>.regions`` and ``<modality>.connections``.
+
+        Of several classes, ``output`` is the one whose logit is split.
+        """
         raise StudyError(f"{type(self).__name__} cannot be explained. Choose other explain.models.")
 
 
@@ -60,12 +67,10 @@ class Study(Circumstances):
     modalities: Mapping[str, Modality]
     logs: Mapping[str, list[Mapping[str, Any]]]  # by a step's key, one for each fold
     covariates: list[str]  # those that vary
+    question: Question
 
 
-F = TypeVar("F", bound=Fitted, covariant=True)
-
-
-class Step(ABC, Generic[F]):
+class Step[F: Fitted](ABC):
     """Something that is fitted in each fold: a model, or work that several models share."""
 
     name: str
@@ -116,12 +121,13 @@ class Step(ABC, Generic[F]):
 
 
 class Model(Step[FittedModel]):
-    """A way to predict diagnosis. It sees its fold's known people, and later unlabelled others."""
+    """A way to predict the target. It sees its fold's known people, and later unlabelled others."""
 
     family = "model"
     stage = "estimators"
     affected_by: tuple[Stage, ...] = ("harmonization",)
 
+    tasks: tuple[str, ...] = (BINARY,)  # those that it can learn
     rank = 50  # results list the models in this order, and the first usually gives the headline
     colour: str | None = None
     is_default = True  # it runs when ``models`` names none

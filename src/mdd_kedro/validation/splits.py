@@ -11,7 +11,7 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import members, unit_numbers
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.question import Question, counted, smallest_class
 from mdd_kedro.errors import LeakageError, StudyError, a_few
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 ROLES = ("train", "validation", "test")
 _FEWEST_TO_LEARN_FROM = 3
+_FEWEST_FOR_A_CORRELATION = 3
+_QUANTILES = 4
 
 
 @dataclass(frozen=True)
@@ -51,21 +53,29 @@ class Split:
 
 
 def can_teach(subjects: pd.DataFrame, split: Split, having: Array) -> bool:
-    """Whether those of the training rows who have something include a few of each diagnosis."""
+    """Whether those of the training rows who have something include a few of each class."""
     if having[split.train].all():
         return True
-    labels = subjects["label"].to_numpy(int)[split.among(having).train]
-    return bool(np.bincount(labels, minlength=2).min() >= _FEWEST_TO_LEARN_FROM)
+    scans = subjects.iloc[split.among(having).train].drop(columns="person", errors="ignore")
+    return smallest_class(scans) >= _FEWEST_TO_LEARN_FROM
+
+
+def levels(subjects: pd.DataFrame) -> Array:
+    """What folds are balanced on: each row's class, or the quartile of its score within its site."""
+    if not Question.of(subjects).is_score:
+        return subjects["label"].to_numpy(int)
+    sites = subjects.groupby("site")["label"]
+    return (_QUANTILES * (sites.rank() - 0.5) / sites.transform("size")).to_numpy().astype(int)
 
 
 def deal(subjects: pd.DataFrame, parts: int, rng: np.random.Generator) -> Array:
-    """Give each subject a part, evening out first site × diagnosis, then diagnosis, then size."""
-    label = subjects["label"].to_numpy(int)
+    """Give each subject a part, evening out first site × level, then level, then size."""
+    label = levels(subjects)
     units = members(unit_numbers(subjects))
-    stratum = 2 * pd.factorize(subjects["site"], sort=True)[0] + label
+    stratum = (label.max() + 1) * pd.factorize(subjects["site"], sort=True)[0] + label
     shuffled = [units[i] for i in rng.permutation(len(units))]
     by_stratum = np.zeros((stratum.max() + 1, parts))
-    by_label = np.zeros((2, parts))
+    by_label = np.zeros((label.max() + 1, parts))
     part = np.empty(len(subjects), int)
     for rows in sorted(shuffled, key=lambda rows: (-len(rows), label[rows[0]], stratum[rows[0]])):
         load = (by_label.sum(0), by_label[label[rows]].sum(0), by_stratum[stratum[rows]].sum(0))
@@ -75,17 +85,22 @@ def deal(subjects: pd.DataFrame, parts: int, rng: np.random.Generator) -> Array:
     return part
 
 
-def _contrast(label: Array, site: Array) -> int:
-    """2 if some site has both diagnoses, 1 if only different sites do, and otherwise 0."""
-    return int(len(set(label)) == 2) + bool(set(site[label == 0]) & set(site[label == 1]))
+def _contrast(level: Array, site: Array) -> int:
+    """The number of levels, and one more if some site has several."""
+    return len(set(level)) + (len(set(zip(site, level, strict=True))) > len(set(site)))
 
 
 def validation_rows(subjects: pd.DataFrame, share: float, rng: np.random.Generator) -> Array:
-    """Mark about ``share`` of the rows, so that both sides can compare diagnoses if that is possible."""
-    label = subjects["label"].to_numpy(int)
+    """Mark about ``share`` of the rows, so that both sides can compare levels if that is possible."""
+    label = levels(subjects)
     site = subjects["site"].to_numpy()
-    smaller_class = int(np.bincount(label, minlength=2).min())
-    part = deal(subjects, max(2, min(round(1 / share), smaller_class)), rng)
+    is_score = Question.of(subjects).is_score
+    most_parts = (
+        len(label) // _FEWEST_FOR_A_CORRELATION
+        if is_score
+        else pd.Series(label).value_counts().min()
+    )
+    part = deal(subjects, max(2, min(round(1 / share), most_parts)), rng)
 
     def contrast(chosen: Array) -> int:
         return min(_contrast(label[side], site[side]) for side in (chosen, ~chosen))
@@ -100,13 +115,12 @@ def hold_out(
     """Set a validation share aside from the subjects outside ``test``, looking only at them."""
     rng = np.random.default_rng([seed, repeat, zlib.crc32(fold.encode())])
     rest = np.setdiff1d(np.arange(len(subjects)), test)
-    labels = subjects["label"].to_numpy(int)[rest]
+    labels = subjects["label"].to_numpy()[rest]
     chosen = validation_rows(subjects.iloc[rest], share, rng)
-    if not len(set(labels[chosen])) == len(set(labels[~chosen])) == 2:
-        left = Question.of(subjects).counted(labels.sum(), (1 - labels).sum())
+    if min(len(set(labels[chosen])), len(set(labels[~chosen]))) < 2:
         raise StudyError(
-            f"Fold {fold} leaves {left} to learn "
-            "from, too few for training and validation to hold both. Add subjects or change cv.scheme."
+            f"Fold {fold} leaves {counted(subjects.iloc[rest])} to learn from, too few for both "
+            "training and validation. Add subjects or change cv.scheme."
         )
     return Split(fold, repeat, int(rng.integers(2**31)), rest[~chosen], rest[chosen], test)
 
@@ -126,6 +140,26 @@ def inner_splits(known: pd.DataFrame, outer: Split, folds: int, share: float) ->
     return splits
 
 
+def _require_enough_for(folds: int, subjects: pd.DataFrame) -> None:
+    """Every fold should test each class, or enough people for a correlation. A group counts once."""
+    question = Question.of(subjects)
+    units = pd.Series(unit_numbers(subjects))
+    if question.is_score:
+        if (most := units.nunique() // _FEWEST_FOR_A_CORRELATION) < folds:
+            raise StudyError(
+                f"cv.folds={folds} needs {_FEWEST_FOR_A_CORRELATION} people in each fold, counting "
+                f"a group once; {units.nunique()} allow {most} folds. Lower cv.folds."
+            )
+        return
+    by_class = units.groupby(subjects["label"].to_numpy()).nunique()
+    if by_class.min() < folds:
+        smallest = question.members(by_class.index[int(by_class.argmin())])
+        raise StudyError(
+            f"cv.folds={folds} needs that many {smallest}, counting "
+            f"a group once; there are {by_class.min()}. Lower cv.folds."
+        )
+
+
 def _test_folds(subjects: pd.DataFrame, cv: CvParams, rng: np.random.Generator) -> Array:
     if cv.scheme == "leave_site_out":
         if subjects["site"].nunique() < 2:
@@ -137,13 +171,7 @@ def _test_folds(subjects: pd.DataFrame, cv: CvParams, rng: np.random.Generator) 
         if subjects["fold"].nunique() < 2:
             raise StudyError("The cohort's fold column holds one value. Give two or more, or none.")
         return subjects["fold"].to_numpy(str)
-    units = pd.Series(unit_numbers(subjects)).groupby(subjects["label"].to_numpy()).nunique()
-    if units.min() < cv.folds:
-        question = Question.of(subjects)
-        raise StudyError(
-            f"cv.folds={cv.folds} needs that many {question.ones} and that many {question.zeros}, "
-            f"counting a group once; the smaller class has {units.min()}. Lower cv.folds."
-        )
+    _require_enough_for(cv.folds, subjects)
     return deal(subjects, cv.folds, rng) + 1
 
 

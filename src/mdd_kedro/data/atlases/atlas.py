@@ -94,7 +94,7 @@ def _sphere(centre: Array, grid: Grid) -> Array:
     steps = steps[((nearest + steps >= 0) & (nearest + steps < grid.shape)).all(1)]
     voxels = np.ravel_multi_index(tuple((nearest + steps).T), grid.shape, order="F")
     near = np.linalg.norm(grid.millimetres(voxels) - centre, axis=1) <= SPHERE_RADIUS
-    return np.sort(voxels[near | ~steps.any(1)])
+    return np.asarray(np.sort(voxels[near | ~steps.any(1)]))
 
 
 def _read_volume(path: Path) -> tuple[Array, Array]:

@@ -125,7 +125,7 @@ def _features(cells: pd.Series, levels: Sequence[str]) -> Array:
     if not levels:
         return _numbers(cells)[:, None]
     indicators = categories(cells).fillna("").to_numpy(str)[:, None] == np.array(levels)
-    return np.where(indicators.any(1, keepdims=True), indicators, np.nan)
+    return np.asarray(np.where(indicators.any(1, keepdims=True), indicators, np.nan))
 
 
 def _unread(cells: pd.Series, features: Array, ids: "pd.Series[str]") -> Iterator[Finding]:

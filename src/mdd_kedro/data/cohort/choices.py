@@ -90,4 +90,4 @@ def apply_choices(cohort: Cohort, params: Parameters) -> None:
     apply_selection(cohort, params.select)
     _apply_exclusions(cohort, params.exclude)
     if not params.is_case_control:
-        apply_target(cohort, params.target, params.positive)
+        apply_target(cohort, params)

@@ -1,4 +1,4 @@
-"""Refuses columns that give the diagnosis away without saying anything about it."""
+"""Refuses columns that give the target away without saying anything about it."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.errors import StudyError
 
 _SEPARATING_AUC = 0.99
+_SAME_RANKS = 0.995
 _FEW_VALUES = 20
 _AGREEMENT = 0.95
 _SAMPLED = 32  # of each diagnosis
@@ -63,7 +64,15 @@ def _require_overlap(
 def require_other_codes(
     codes: pd.Series | Array, label: Array, name: str, question: Question
 ) -> None:
-    """Refuse a column of a few values, nearly each of which belongs to one diagnosis."""
+    """Refuse a column of a few values, nearly each of which lies within a class or outside it."""
+    if not question.is_score:
+        for own_question, own_label in question.against_rest(label):
+            _require_other_codes(codes, own_label, name, own_question)
+
+
+def _require_other_codes(
+    codes: pd.Series | Array, label: Array, name: str, question: Question
+) -> None:
     numbers, levels = pd.factorize(codes)
     counts = np.column_stack(
         [np.bincount(numbers[(numbers >= 0) & (label == one)], None, len(levels)) for one in (0, 1)]
@@ -95,11 +104,38 @@ def _require_no_row_numbers(values: Array, names: Sequence[str]) -> None:
             raise StudyError(f"{names[column]} only numbers the rows. Drop it.")
 
 
+def _require_other_than_score(
+    values: Array, score: Array, names: Sequence[str], question: Question
+) -> None:
+    """A few people clear most columns, and everyone judges the rest."""
+    known = np.flatnonzero(~np.isnan(score))
+    if len(known) < _FEWEST_RECORDED:
+        return
+    rows = known[np.argsort(score[known])][:: -(-len(known) // (2 * _SAMPLED))]
+    steps = np.sign(np.diff(values[rows], axis=0))[np.diff(score[rows]) > 0]
+    is_suspect = np.abs(np.nansum(steps, 0)) > np.nansum(np.abs(steps), 0) / 2
+    for column in np.flatnonzero(is_suspect).tolist():
+        pairs = pd.DataFrame({"value": values[:, column], "score": score}).dropna()
+        r = abs(pairs.corr("spearman").to_numpy()[0, 1])
+        if len(pairs) >= _FEWEST_RECORDED and r >= _SAME_RANKS:
+            raise _refusal(names[column], f"their ranks correlate at {r:.3f}", question)
+
+
 def require_no_giveaway(
     values: Array, label: Array, names: Sequence[str], question: Question
 ) -> None:
     """``values`` is ``[people, columns]``, and NaN where there is none. ``label`` is NaN if unknown."""
     _require_no_row_numbers(values, names)
+    if question.is_score:
+        _require_other_than_score(values, label, names, question)
+    else:
+        for own_question, own_label in question.against_rest(label):
+            _require_other_than_class(values, own_label, names, own_question)
+
+
+def _require_other_than_class(
+    values: Array, label: Array, names: Sequence[str], question: Question
+) -> None:
     if not ((label == 0).any() and (label == 1).any()):
         return
     suspects = _suspects(values, label)
@@ -108,5 +144,5 @@ def require_no_giveaway(
     label = label[~np.isnan(label)]
     _require_both_groups(values, label, own_names, question)
     for column, name in zip(values.T, own_names, strict=True):
-        require_other_codes(column, label, name, question)
+        _require_other_codes(column, label, name, question)
     _require_overlap(values, label, own_names, len(names), question)

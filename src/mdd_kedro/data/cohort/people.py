@@ -45,9 +45,3 @@ def scan_weights(subjects: pd.DataFrame) -> Array:
 def first_scans(subjects: pd.DataFrame) -> pd.DataFrame:
     """One row per person."""
     return subjects.iloc[np.unique(person_numbers(subjects), return_index=True)[1]]
-
-
-def count_diagnoses(subjects: pd.DataFrame) -> tuple[int, int]:
-    """The numbers of patients and of controls."""
-    label = first_scans(subjects)["label"]
-    return int((label == 1).sum()), int((label == 0).sum())

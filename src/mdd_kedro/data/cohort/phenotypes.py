@@ -134,11 +134,17 @@ def _unusable(subject: str, meaning: str, cell: str, path: Path) -> Finding:
 
 
 def parse_phenotypes(
-    table: pd.DataFrame, inputs: InputParams, path: Path, labelled: bool, by_diagnosis: bool = True
+    table: pd.DataFrame,
+    inputs: InputParams,
+    path: Path,
+    labelled: bool,
+    by_diagnosis: bool = True,
+    unknown: str = "",
 ) -> Cohort:
     """Return one row per ID, indexed like ``table``. Only a ``labelled`` study ``by_diagnosis`` needs one."""
     columns = identify(table, inputs.columns, path)
     required = ["subject_id", *["diagnosis"] * (labelled and by_diagnosis), "age", "sex"]
+    required = [meaning for meaning in required if meaning != unknown]
     if absent := [meaning for meaning in required if meaning not in columns]:
         raise StudyError(
             f"{path} has no column for {', '.join(absent)}; it has {a_few(table.columns, 12)}. "
@@ -163,6 +169,7 @@ def parse_phenotypes(
         "medication": _names,
     }
     subjects = pd.DataFrame({"subject_id": ids, "diagnosis": float("nan"), "site": "all"})
+    subjects = subjects.assign(age=float("nan"), sex=pd.Series(dtype="str"))
     for meaning in (meaning for meaning in parsers if meaning in columns):
         cells = table[columns[meaning]]
         values = parsers[meaning](cells)

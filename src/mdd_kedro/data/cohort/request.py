@@ -21,6 +21,7 @@ class Request:
     inputs: InputParams
     labelled: bool = True
     by_diagnosis: bool = True  # and not by another target
+    unknown: str = ""  # age or sex, if a bundle is to predict it
     frame: pd.DataFrame | None = None  # a table in memory, whose paths start from ``path``
     has_tables: bool = False  # regional measures take the place of grey-matter maps
     modalities: Mapping[str, ModalityParams] = field(default_factory=dict)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.availability import concerning, has, missing_column
-from mdd_kedro.data.cohort.people import count_diagnoses, first_scans
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.people import first_scans
+from mdd_kedro.data.cohort.question import Question, are_too_few, counted, smallest_class
 from mdd_kedro.data.cohort.records import (
     EXCLUDING,
     KEPT_WITHOUT,
@@ -25,8 +25,6 @@ from mdd_kedro.parameters.reading import ExclusionParams
 
 _HIGH_MOTION = 0.5  # mm of mean framewise displacement
 _FEW_FOR_COMBAT = 10
-FEWEST_OF_A_DIAGNOSIS = 5
-"""Patients, and controls, who must have a modality that others lack."""
 
 Duplicate = tuple[int, int, float, str]
 """Two rows of the candidates, their correlation, and what was compared."""
@@ -69,18 +67,19 @@ def with_missing(
 def duplicate_findings(
     subjects: pd.DataFrame, pairs: list[Duplicate], so_far: list[Finding]
 ) -> list[Finding]:
-    """Keep one copy of a scan, or none if the copies disagree on diagnosis."""
+    """Keep one copy of a scan, or none if the copies disagree on the target."""
     out = _excluded(so_far)
     findings = []
     for i, j, r, what in pairs:
         first = subjects.iloc[i]
         second = subjects.iloc[j]
-        opposite = abs(first["label"] - second["label"]) == 1
+        disagree = abs(first["label"] - second["label"]) > 0
         declared = "group" in subjects and first["group"] == second["group"]
         for own, other in ((first, second), (second, first)):
             reason = f"duplicate of {other['subject_id']} ({what} correlates at {r:.3f})"
-            if opposite:
-                reason = f"{reason}, with the opposite {Question.of(subjects).target}"
+            if disagree:
+                question = Question.of(subjects)
+                reason += f", with {'the opposite' if question.is_binary else 'another'} {question.target}"
                 action = "flawed"
             elif own is second and not declared and first["subject_id"] not in out:
                 action = "flawed"
@@ -203,10 +202,9 @@ def require_enough(
         raise _too_many(
             f"{flawed} of {flawed + len(having)} subjects are flawed in {modality}", flaws
         )
-    patients, controls = count_diagnoses(having)
-    if min(patients, controls) < min(FEWEST_OF_A_DIAGNOSIS, *count_diagnoses(subjects)):
+    if are_too_few(having, subjects):
         raise StudyError(
-            f"Only {Question.of(subjects).counted(patients, controls)} have {modality}, too few to "
+            f"Only {counted(having, Question.of(subjects))} have {modality}, too few to "
             f"learn from. {_commonest_flaw(lacks)} Correct its files, or leave it out."
         )
 
@@ -224,10 +222,12 @@ def usable_subjects(
     if (flawed := flaws["subject_id"].nunique()) > rules.max_flawed_share * wanted:
         raise _too_many(f"{flawed} of {wanted} subjects are flawed", flaws)
     kept = subjects[ids.isin(considered) & ~ids.isin(flaws["subject_id"])]
-    if kept["label"].nunique() < 2:
+    question = Question.of(subjects)
+    if kept["label"].nunique() < 2 or not smallest_class(kept):
+        needed = "both" if question.is_binary else "more"
         raise StudyError(
-            f"{Question.of(subjects).counted(*count_diagnoses(kept))} are "
-            "left after exclusions, and a study needs both. checkup.csv has the reasons; for a "
-            "small cohort, lower exclude.min_site_size."
+            f"{counted(kept, question)} are left after exclusions, and a study needs {needed}. "
+            "checkup.csv has the reasons; for a small cohort, lower exclude.min_site_size."
         )
-    return without_paths(kept).astype({"label": int}).rename_axis("row").reset_index()
+    kept = without_paths(kept).astype({"label": float if question.is_score else int})
+    return kept.rename_axis("row").reset_index()

@@ -136,7 +136,7 @@ class Series(_Modality):
         loadings = self.loadings + 0.15 * (usual + rng.standard_normal(self.shape))
         signals = rng.standard_normal((150, _REGIONS)) + rng.standard_normal((150, 7)) @ loadings
         signals[:, self.planted] += np.sqrt(max(0, 1 + 2 * effect)) * rng.standard_normal((150, 1))
-        return signals
+        return np.asarray(signals)
 
 
 class Connectivity(Series):
@@ -157,7 +157,9 @@ class Clinical(_Modality):
     ) -> Array:
         scores = 0.5 * usual + rng.standard_normal(self.shape)
         scores[self.planted] += 0.8 * effect
-        return np.where(rng.random(self.shape) < 0.1, np.nan, (50 + 10 * scores).round(1))
+        return np.asarray(
+            np.where(rng.random(self.shape) < 0.1, np.nan, (50 + 10 * scores).round(1))
+        )
 
     def write(self, place: Path, subjects: list[Subject]) -> None:
         columns = [f"simulated_score_{i + 1}" for i in range(self.shape[0])]

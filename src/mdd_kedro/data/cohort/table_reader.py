@@ -57,7 +57,12 @@ def read(request: Request, path: Path, folder: Path) -> Cohort:
     table, findings = request.table(path)
     columns = identify(table, inputs.columns, path)
     cohort = parse_phenotypes(
-        _with_sessions(table, columns), inputs, path, request.labelled, request.by_diagnosis
+        _with_sessions(table, columns),
+        inputs,
+        path,
+        request.labelled,
+        request.by_diagnosis,
+        request.unknown,
     )
     table = table.loc[cohort.subjects.index]
     ids = table[columns["subject_id"]]

@@ -74,7 +74,7 @@ class Connections:
 
     @cached_property
     def could_be_correlations(self) -> bool:
-        return self.diagonal != "other" and (np.abs(self.edges) > _LARGE_Z).mean() < 0.01
+        return bool(self.diagonal != "other" and (np.abs(self.edges) > _LARGE_Z).mean() < 0.01)
 
     @cached_property
     def scale(self) -> str | None:

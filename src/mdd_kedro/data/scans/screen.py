@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,14 +22,11 @@ class _Read(Protocol):
     def notes(self) -> tuple[Note, ...]: ...
 
 
-T = TypeVar("T", bound=_Read)
-
-
 def commonest(values: list[Any], default: Any) -> Any:
     return Counter(values).most_common(1)[0][0] if values else default
 
 
-class Screen(Generic[T]):
+class Screen[T: _Read]:
     """``by_row`` holds what was read of each candidate, as long as it is like the others'."""
 
     def __init__(self, by_row: dict[int, T], ids: list[str], paths: list[str]) -> None:

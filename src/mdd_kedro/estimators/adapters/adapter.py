@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import product
 from typing import Any
 
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.engine.code_fingerprint import Name
 from mdd_kedro.errors import listed
 from mdd_kedro.estimators.adapters.importing import code_names
@@ -43,6 +44,9 @@ class Adapter(Model):
     def code(self) -> tuple[Name, ...]:
         return (*super().code(), *code_names(self.declared.model_dump()))
 
+    def source_for(self, question: Question) -> Any:
+        return (question.is_score and self.declared.regressor) or self.declared.source
+
     def candidates(self) -> list[dict[str, Any]]:
         """Every combination of the searched values. Without a search, there is one: no change."""
         search = self.declared.search
@@ -50,7 +54,7 @@ class Adapter(Model):
 
     def introduction(self, study: Study) -> str:
         """The start of its methods sentence: what it is, and what it read."""
-        source = self.declared.source
+        source = self.source_for(study.question)
         kind = (
             source
             if isinstance(source, str)

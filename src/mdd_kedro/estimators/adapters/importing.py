@@ -25,9 +25,9 @@ def build(value: Any) -> Any:
 
 
 def named_classes(value: Any) -> Iterator[str]:
-    """Every ``class`` that a declaration names, at any depth."""
-    if _is_declaration(value) and isinstance(value["class"], str):
-        yield value["class"]
+    """Every ``class`` and ``regressor`` that a declaration names, at any depth."""
+    if _is_declaration(value):
+        yield from (own for key in ("class", "regressor") if isinstance(own := value.get(key), str))
     if isinstance(value, dict):
         value = list(value.values())
     for item in value if isinstance(value, list) else ():
@@ -53,7 +53,7 @@ def require_trusted(model: str, names: Iterable[str], trust: Collection[str]) ->
 
 
 @contextmanager
-def blaming(model: str) -> Iterator[None]:
+def blaming(model: str, advice: str = "") -> Iterator[None]:
     """Say whose code an error comes from, and where."""
     try:
         yield
@@ -68,5 +68,5 @@ def blaming(model: str) -> Iterator[None]:
         ]
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         raise StudyError(
-            f"estimators.{model} failed{place}: {type(error).__name__}: {error}"
+            f"estimators.{model} failed{place}: {type(error).__name__}: {error}{advice}"
         ) from error

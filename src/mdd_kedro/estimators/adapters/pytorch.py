@@ -14,19 +14,22 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, summed, under
+from mdd_kedro.data.cohort.question import TASKS, Question
 from mdd_kedro.engine.user_code import import_code
 from mdd_kedro.estimators.adapters.adapter import Adapter, search_log
 from mdd_kedro.estimators.adapters.importing import blaming, build
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Progress, Trainer, probabilities
+from mdd_kedro.estimators.training.loop import Progress, Trainer, network_scores
 from mdd_kedro.estimators.training.runtime import Inputs, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.modalities.modality import GraphModality, Modality
 from mdd_kedro.nn.gat import Graph
+from mdd_kedro.nn.readout import scores_of
 from mdd_kedro.parameters.models import EstimatorParams, TrainingParams
 from mdd_kedro.validation.fold import People, TrainingSet
+from mdd_kedro.validation.links import Link, link_for
 from mdd_kedro.validation.model import FittedModel, Study
 from mdd_kedro.validation.targets import describe_weights
 
@@ -52,29 +55,31 @@ def to_batch(graph: Graph) -> Batch:
 
 
 class Wrapped(nn.Module):
-    """The module, between the study's graphs and the two logits that the training loop calibrates."""
+    """The module, between the study's graphs and the last layer that the training loop calibrates."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, question: Question) -> None:
         super().__init__()
         self.module = module
-        self.calibration = nn.Linear(1, 2).requires_grad_(False)
+        scores = len(question.outputs)
+        outputs = question.network_outputs
+        self.widths = (1, 2) if scores == 1 else (scores,)
+        self.calibration = nn.Linear(scores, outputs).requires_grad_(False)
         self.calibration.load_state_dict(
-            {"weight": torch.tensor([[0.0], [1.0]]), "bias": torch.zeros(2)}
+            {"weight": torch.eye(outputs)[:, -scores:], "bias": torch.zeros(outputs)}
         )
 
     def forward(self, *graphs: Graph) -> Tensor:
         people = len(graphs[0].nodes)
         out = self.module(*map(to_batch, graphs))
-        shape = tuple(out.shape)
-        if shape not in ((people,), (people, 1), (people, 2)) and (people, out.numel()) not in (
-            (1, 1),
-            (1, 2),
-        ):
+        has_rows = people == 1 or (out.ndim in (1, 2) and len(out) == people)
+        if not has_rows or out.numel() // people not in self.widths:
+            wanted = "one or two logits each"
+            if len(self.widths) == 1:
+                wanted = f"{self.widths[0]} logits each, which an argument num_outputs is told"
             raise ValueError(
-                f"for {people} graphs it returned shape {shape}, not one or two logits each"
+                f"for {people} graphs it returned shape {tuple(out.shape)}, not {wanted}"
             )
-        out = out.reshape(people, -1)
-        logits: Tensor = self.calibration(out.diff() if out.shape[1] == 2 else out)
+        logits: Tensor = self.calibration(scores_of(out.reshape(people, -1)))
         return logits
 
 
@@ -94,6 +99,7 @@ class FittedModule(FittedModel):
     model: TorchModel
     network: Wrapped
     candidate: int
+    link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def predict(self, people: People) -> Array:
@@ -101,11 +107,12 @@ class FittedModule(FittedModel):
         runtime = Runtime.of(people.params)
         inputs = graph_inputs(self.model.graphs(people), runtime)
         with blaming(self.model.name):
-            return np.concatenate(
-                [probabilities(self.network, inputs, row, runtime) for row in people.rows[:, None]]
-            )
+            scores = [
+                network_scores(self.network, inputs, row, runtime) for row in people.rows[:, None]
+            ]
+        return self.link.predict(np.concatenate(scores))
 
-    def explain(self, people: People) -> Arrays:
+    def explain(self, people: People, output: int = 0) -> Arrays:
         device = Runtime.of(people.params).device
         steps = self.model.inputs
         modalities = [graph_modality(people, step.name) for step in steps]
@@ -115,16 +122,15 @@ class FittedModule(FittedModel):
             for step, modality in zip(steps, modalities, strict=True)
         ]
         with blaming(self.model.name):
-            parts = integrate(self.network, graphs, means)
+            parts = integrate(self.network, graphs, means, output)
         return summed(
-            prefixed(f"{step.name}.", modality.locate_nodes(part))
+            prefixed(f"{step.name}.", modality.locate_nodes(self.link.unit * part))
             for step, modality, part in zip(steps, modalities, parts, strict=True)
         )
 
     def to_arrays(self) -> Arrays:
-        return prefixed("weights.", weights_of(self.network)) | {
-            "candidate": np.array(self.candidate)
-        }
+        weights = prefixed("weights.", weights_of(self.network))
+        return weights | {"candidate": np.array(self.candidate)} | self.link.to_arrays()
 
 
 class TorchModel(Adapter):
@@ -132,6 +138,7 @@ class TorchModel(Adapter):
 
     affected_by = ("arithmetic",)
     uses_torch = True
+    tasks = TASKS
     unused = ("inner_folds",)
 
     def __init__(self, name: str, declared: EstimatorParams, modalities: Sequence[str]) -> None:
@@ -149,7 +156,9 @@ class TorchModel(Adapter):
     def graphs(self, people: People) -> list[Graphs]:
         return [step.graphs(people) for step in self.inputs]
 
-    def _new_module(self, settings: dict[str, Any], graphs: list[Graphs]) -> nn.Module:
+    def _new_module(
+        self, settings: dict[str, Any], graphs: list[Graphs], outputs: int
+    ) -> nn.Module:
         code = import_code(self.declared.source)
         args = self.declared.args | {
             k: v for k, v in settings.items() if not k.startswith(_OF_TRAINING)
@@ -159,7 +168,7 @@ class TorchModel(Adapter):
                 raise TypeError("args and search need the module's class, not an instance")
             return deepcopy(code)
         regions, widths = zip(*(one.shape for one in graphs), strict=True)
-        sizes = {"num_nodes": regions, "in_channels": widths}
+        sizes = {"num_nodes": regions, "in_channels": widths, "num_outputs": [outputs]}
         wanted = inspect.signature(code).parameters
         given = {
             name: own[0] if len(own) == 1 else list(own)
@@ -170,9 +179,12 @@ class TorchModel(Adapter):
         return module
 
     def _new_network(
-        self, candidate: int, graphs: list[Graphs], inputs: Inputs, runtime: Runtime
+        self, candidate: int, graphs: list[Graphs], inputs: Inputs, people: People
     ) -> Wrapped:
-        network = Wrapped(self._new_module(self.candidates()[candidate], graphs)).to(runtime.device)
+        runtime = Runtime.of(people.params)
+        settings = self.candidates()[candidate]
+        module = self._new_module(settings, graphs, people.question.network_outputs)
+        network = Wrapped(module, people.question).to(runtime.device)
         with torch.no_grad():  # lazy layers take their sizes from the first batch
             network.eval()(*inputs(torch.arange(min(2, len(graphs[0])), device=runtime.device)))
         return network
@@ -193,7 +205,7 @@ class TorchModel(Adapter):
 
         def train(candidate: int) -> tuple[Wrapped, Progress]:
             torch.manual_seed(training.split.seed)
-            network = self._new_network(candidate, graphs, inputs, runtime)
+            network = self._new_network(candidate, graphs, inputs, training)
             params = self._training_params(candidates[candidate])
             own = runtime.for_part(f"candidate{candidate}")
             trainer = _ModuleTrainer(
@@ -203,20 +215,20 @@ class TorchModel(Adapter):
 
         with blaming(self.name):
             fits = [train(candidate) for candidate in range(len(candidates))]
-        losses = [min(progress.validation_loss, default=float(np.log(2))) for _, progress in fits]
+        losses = [progress.least_loss for _, progress in fits]
         best = int(np.argmin(losses))
         network, progress = fits[best]
         log = progress.curves() | runtime.usage() | search_log(candidates, losses, best)
-        return FittedModule(self, network, best, log)
+        return FittedModule(self, network, best, training.targets.link, log)
 
     def load(self, arrays: Arrays, people: People) -> FittedModule:
         runtime = Runtime.of(people.params)
         graphs = self.graphs(people)
         candidate = int(arrays["candidate"].item())
         with blaming(self.name):
-            network = self._new_network(candidate, graphs, graph_inputs(graphs, runtime), runtime)
+            network = self._new_network(candidate, graphs, graph_inputs(graphs, runtime), people)
             load_weights(network, under("weights.", arrays), runtime)
-        return FittedModule(self, network, candidate)
+        return FittedModule(self, network, candidate, link_for(people.question, arrays))
 
     def describe(self, study: Study) -> list[str]:
         params = self.declared.training

@@ -2,36 +2,42 @@
 
 Inner folds give each known subject a score from a fit without that subject, which choose among the
 searched settings and calibrate the scores. Harmonisation is fitted anew in each inner fold: rows
-that were centred together would give each other away.
+that were centred together would give each other away. Of several classes, each gets an estimator of
+its own, against the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, row_blocks, spans, under
+from mdd_kedro.data.cohort.question import BINARY, MULTICLASS, TASKS, Question
 from mdd_kedro.engine.user_code import import_code
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.adapters.adapter import Adapter, search_log
 from mdd_kedro.estimators.adapters.importing import blaming, build, require_trusted
-from mdd_kedro.estimators.training.ridge import fit_calibration
+from mdd_kedro.estimators.shelf.trees import lasting
+from mdd_kedro.estimators.training.calibration import calibrated, fit_calibration
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor, fit_features
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.validation.fold import People, TrainingSet
+from mdd_kedro.validation.links import Link, link_for
 from mdd_kedro.validation.model import FittedModel, Study
 from mdd_kedro.validation.splits import inner_splits
 from mdd_kedro.validation.targets import Targets, describe_weights
 
 SKOPS = "skops"
-"""The name of the array that holds the estimator, in skops's format."""
+"""The name of the array that holds the estimators, in skops's format."""
 
 _SUREST = 1e-4  # a probability is kept this far from 0 and 1
 _REGIONS_AT_ONCE = 32
+_OF_ANOTHER_VERSION = ". If another version of scikit-learn fitted it, install that one."
 
 
 def side_by_side(features: Sequence[Features], rows: Array) -> Array:
@@ -40,8 +46,8 @@ def side_by_side(features: Sequence[Features], rows: Array) -> Array:
     return np.vstack([np.hstack([one.standardised(block) for one in features]) for block in blocks])
 
 
-def _scores(estimator: Any, x: Array) -> Array:
-    """Higher for a patient. Without an estimator, everyone scores alike."""
+def _score(estimator: Any, x: Array) -> Array:
+    """Higher for class 1. Without an estimator, everyone scores alike."""
     if estimator is None:
         return np.zeros(len(x))
     if hasattr(estimator, "decision_function"):
@@ -53,6 +59,11 @@ def _scores(estimator: Any, x: Array) -> Array:
     if not np.isfinite(scores := np.asarray(scores, float).reshape(len(x))).all():
         raise ValueError("it gave a score that is NaN or infinite")
     return scores
+
+
+def _scores(estimators: list[Any], x: Array) -> Array:
+    """Each gets a copy, which it may overwrite."""
+    return np.column_stack([_score(estimator, x.copy()) for estimator in estimators])
 
 
 def _weights_argument(estimator: Any) -> str | None:
@@ -67,33 +78,47 @@ def _weights_argument(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-def _fitted(estimator: Any, x: Array, targets: Targets) -> Any:
-    """Fit on a copy of ``x``. Return ``None`` if no patient can be compared with a control."""
+def _fitted(new_estimator: Callable[[], Any], x: Array, targets: Targets) -> list[Any]:
+    """One for each output, fitted on a copy of ``x``; or ``None`` where there is nothing to tell apart."""
     from sklearn import config_context
 
-    if not targets.can_compare(np.arange(len(x))):
-        return None
-    argument = _weights_argument(estimator)
-    with config_context(enable_metadata_routing=False):
-        estimator.fit(x.copy(), targets.labels, **({argument: targets.weights} if argument else {}))
-    return estimator
+    estimators: list[Any] = []
+    for aim in targets.aims.T:
+        estimator = new_estimator() if np.ptp(aim) > 0 else None
+        if estimator is not None:
+            argument = _weights_argument(estimator)
+            y = aim.copy() if targets.is_score else aim.astype(int)
+            with config_context(enable_metadata_routing=False):
+                estimator.fit(x.copy(), y, **({argument: targets.weights} if argument else {}))
+        estimators.append(lasting(estimator))
+    return estimators
 
 
 def _loss(scores: Array, targets: Targets) -> float:
-    """One less the weighted AUC."""
+    """One less the weighted AUC, averaged over classes; or the squared error of a calibrated score."""
     from sklearn.metrics import roc_auc_score
 
-    if not targets.can_compare(np.arange(len(scores))):
+    rows = np.arange(len(scores))
+    if not targets.can_compare(rows):
         return 0.5
-    return 1 - float(roc_auc_score(targets.labels, scores, sample_weight=targets.weights))
+    if targets.is_score:
+        fitted = calibrated(scores[:, None], fit_calibration(scores[:, None], targets))
+        return float(targets.loss(fitted, rows))
+    aucs = [
+        roc_auc_score(aim, score, sample_weight=targets.weights)
+        for aim, score in zip(targets.aims.T, scores.T, strict=True)
+        if aim @ targets.weights > 0
+    ]
+    return 1 - float(np.mean(aucs))
 
 
 @dataclass(frozen=True)
 class FittedEstimator(FittedModel):
     name: str
     preprocessors: list[Preprocessor]
-    estimator: Any
+    estimators: list[Any]
     calibration: Array
+    link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def _features(self, people: People) -> list[Features]:
@@ -104,33 +129,33 @@ class FittedEstimator(FittedModel):
         features = self._features(people)
         rows = (row for block in row_blocks(len(people)) for row in side_by_side(features, block))
         with blaming(self.name):
-            scores = np.concatenate([_scores(self.estimator, row[None]) for row in rows])
-        return np.asarray(expit(self.calibration[0] * scores + self.calibration[1]))
+            scores = np.concatenate([_scores(self.estimators, row[None]) for row in rows])
+        return self.link.predict(calibrated(scores[:, None], self.calibration))
 
-    def _without(self, row: Array, regions: list[Array]) -> Array:
+    def _without(self, row: Array, regions: list[Array], output: int) -> Array:
         """One person's scores with each region in turn at the training mean."""
         scores = []
         for part in spans(len(regions), _REGIONS_AT_ONCE):
             copies = np.tile(row, (len(regions[part]), 1))
             for copy, columns in zip(copies, regions[part], strict=True):
                 copy[columns] = 0
-            scores.append(_scores(self.estimator, copies))
+            scores.append(_score(self.estimators[output], copies))
         return np.concatenate(scores)
 
-    def explain(self, people: People) -> Arrays:
-        """A region's part is what the log-odds lose when it is set to the training mean."""
+    def explain(self, people: People, output: int = 0) -> Arrays:
+        """A region's part is what the score loses when it is set to the training mean."""
         features = self._features(people)
         x = side_by_side(features, people.rows)
         parts = {}
         start = 0
         with blaming(self.name):
-            whole = _scores(self.estimator, x.copy())
+            whole = _score(self.estimators[output], x.copy())
             for one in features:
                 regions = [start + columns for columns in one.modality.region_columns()]
-                lost = whole[:, None] - np.array([self._without(row, regions) for row in x])
+                lost = whole[:, None] - np.array([self._without(row, regions, output) for row in x])
                 shared_by = sum(map(len, regions)) / one.raw.n_features  # an edge has two regions
                 parts[f"{one.preprocessor.modality}.regions"] = (
-                    self.calibration[0] * lost / shared_by
+                    self.link.unit * self.calibration[0] * lost / shared_by
                 )
                 start += one.raw.n_features
         return parts
@@ -139,8 +164,9 @@ class FittedEstimator(FittedModel):
         from skops import io
 
         with blaming(self.name):
-            content = io.dumps(self.estimator)
+            content = io.dumps(self.estimators if len(self.estimators) > 1 else self.estimators[0])
         arrays = {SKOPS: np.frombuffer(content, np.uint8), "calibration": self.calibration}
+        arrays |= self.link.to_arrays()
         for i, preprocessor in enumerate(self.preprocessors):
             arrays |= prefixed(f"input{i}.", preprocessor.to_arrays())
         return arrays
@@ -148,11 +174,12 @@ class FittedEstimator(FittedModel):
 
 class ScikitLearnModel(Adapter):
     unused = ("training",)
+    tasks: tuple[str, ...] = TASKS
 
-    def new_estimator(self, settings: dict[str, Any], seed: int) -> Any:
+    def new_estimator(self, settings: dict[str, Any], seed: int, question: Question) -> Any:
         from sklearn.base import clone
 
-        code = import_code(self.declared.source)
+        code = import_code(self.source_for(question))
         is_instance = hasattr(code, "fit") and not isinstance(code, type)
         args = build(self.declared.args)
         estimator = clone(code, safe=False) if is_instance else code(**args)
@@ -165,15 +192,22 @@ class ScikitLearnModel(Adapter):
         return estimator
 
     def check_declaration(self) -> None:
-        """Raise now, and not in the first fold, if the estimator cannot be made."""
+        """Raise now, and not in the first fold, if the estimator cannot be made. Note what it can learn."""
+        from sklearn.base import is_classifier
+
         with blaming(self.name):
-            estimator, *_ = (self.new_estimator(settings, 0) for settings in self.candidates())
+            estimator, *_ = (
+                self.new_estimator(settings, 0, Question()) for settings in self.candidates()
+            )
         outputs = ("decision_function", "predict_proba", "predict")
         if not (hasattr(estimator, "fit") and any(hasattr(estimator, name) for name in outputs)):
             raise StudyError(
                 f"estimators.{self.name} is a {type(estimator).__name__}. It must be a torch.nn.Module, "
                 "or a scikit-learn estimator with fit and predict."
             )
+        is_tagged = hasattr(estimator, "__sklearn_tags__")
+        if is_tagged and is_classifier(estimator) and not self.declared.regressor:
+            self.tasks = (BINARY, MULTICLASS)
 
     def _prepare(
         self, training: TrainingSet, rows: Array
@@ -192,9 +226,9 @@ class ScikitLearnModel(Adapter):
         )
 
     def _held_out_scores(self, training: TrainingSet) -> Array:
-        """``[candidates, known subjects]``."""
+        """``[candidates, known subjects, outputs]``."""
         candidates = self.candidates()
-        scores = np.empty((len(candidates), len(training)))
+        scores = np.empty((len(candidates), len(training), len(training.question.outputs)))
         share = training.params.cv.validation_share
         for split in inner_splits(
             training.sample.subjects, training.split, self.declared.inner_folds, share
@@ -202,8 +236,8 @@ class ScikitLearnModel(Adapter):
             preprocessors, x, targets = self._prepare(training, split.known)
             held_out = _apply(preprocessors, training.sample.select(split.test))
             for own, settings in zip(scores, candidates, strict=True):
-                estimator = _fitted(self.new_estimator(settings, split.seed), x, targets)
-                own[split.test] = _scores(estimator, held_out.copy())
+                new = partial(self.new_estimator, settings, split.seed, training.question)
+                own[split.test] = _scores(_fitted(new, x, targets), held_out)
         return scores
 
     def fit(self, training: TrainingSet) -> FittedEstimator:
@@ -213,13 +247,13 @@ class ScikitLearnModel(Adapter):
             losses = [_loss(scores, training.targets) for scores in held_out]
             best = int(np.argmin(losses))
             preprocessors, x, targets = self._prepare(training, training.rows)
-            estimator = _fitted(
-                self.new_estimator(candidates[best], training.split.seed), x, targets
+            new = partial(
+                self.new_estimator, candidates[best], training.split.seed, training.question
             )
-        calibration = fit_calibration(held_out[best][:, None], training.sample.labels)
-        return FittedEstimator(
-            self.name, preprocessors, estimator, calibration, search_log(candidates, losses, best)
-        )
+            estimators = _fitted(new, x, targets)
+        calibration = fit_calibration(held_out[best][:, None], training.targets.unbalanced())
+        log = search_log(candidates, losses, best)
+        return FittedEstimator(self.name, preprocessors, estimators, calibration, targets.link, log)
 
     def load(self, arrays: Arrays, people: People) -> FittedEstimator:
         from skops import io
@@ -228,21 +262,26 @@ class ScikitLearnModel(Adapter):
         types = io.get_untrusted_types(data=content)
         if self.trust is not None:
             require_trusted(self.name, types, self.trust)
-        with blaming(self.name):
+        with blaming(self.name, _OF_ANOTHER_VERSION):
             for name in types:
                 import_code(name)
-            estimator = io.loads(content, trusted=types)
+            stored = io.loads(content, trusted=types)
         inputs = (under(f"input{i}.", arrays) for i in range(len(self.reads)))
         preprocessors = [Preprocessor.from_arrays(own) for own in inputs]
-        return FittedEstimator(self.name, preprocessors, estimator, arrays["calibration"])
+        estimators = stored if isinstance(stored, list) else [stored]
+        link = link_for(people.question, arrays)
+        return FittedEstimator(self.name, preprocessors, estimators, arrays["calibration"], link)
 
     def describe(self, study: Study) -> list[str]:
         search = f"chose {self.searched()}, and " if self.declared.search else ""
+        each = ", for each class against the rest" * (study.question.task == MULTICLASS)
         sentences = [
-            f"{self.introduction(study)} features; inner {self.declared.inner_folds}-fold "
+            f"{self.introduction(study)} features{each}; inner {self.declared.inner_folds}-fold "
             f"cross-validation {search}calibrated its scores."
         ]
-        if _weights_argument(self.new_estimator({}, 0)):
+        if study.question.is_score:
+            sentences.append(describe_weights(study, "Models from scikit-learn"))
+        elif _weights_argument(self.new_estimator({}, 0, study.question)):
             sentences.append(describe_weights(study, "Models from scikit-learn that take weights"))
         return sentences
 

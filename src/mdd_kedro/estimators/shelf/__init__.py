@@ -6,11 +6,13 @@ from typing import Any
 
 import yaml
 
+from mdd_kedro.estimators.adapters.importing import named_classes
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.dotted import flatten, nest
 from mdd_kedro.parameters.models import EstimatorParams
 
 _TREES = (
+    "mdd_kedro.estimators.shelf.trees.Trees",
     "sklearn.tree._tree.Tree",
     "sklearn._loss.link.Interval",
     "sklearn._loss.link.LogitLink",
@@ -32,7 +34,7 @@ def shelf_names() -> list[str]:
 
 def shelf_code() -> list[str]:
     """The classes that the shelf's models consist of, which any bundle may use."""
-    return [*(one["class"] for one in _declarations().values()), *_TREES]
+    return [*named_classes(_declarations()), *_TREES]
 
 
 def _changed(shelved: dict[str, Any], own: EstimatorParams) -> EstimatorParams:

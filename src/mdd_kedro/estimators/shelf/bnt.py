@@ -46,6 +46,7 @@ class BrainNetworkTransformer(nn.Module):
         mlp_width: int = 1024,
         clusters: int = 10,
         dropout: float = 0.1,
+        num_outputs: int = 2,
     ) -> None:
         super().__init__()
         self.layers = nn.Sequential(
@@ -57,7 +58,7 @@ class BrainNetworkTransformer(nn.Module):
             nn.LeakyReLU(),
             nn.Linear(256, 32),
             nn.LeakyReLU(),
-            nn.Linear(32, 2),
+            nn.Linear(32, num_outputs),
         )
 
     def forward(self, batch: Batch) -> Tensor:

@@ -25,6 +25,7 @@ class BrainNetCNN(nn.Module):
         node_maps: int = 64,
         graph_maps: int = 30,
         dropout: float = 0.5,
+        num_outputs: int = 2,
     ) -> None:
         super().__init__()
         if in_channels != num_nodes:
@@ -33,7 +34,7 @@ class BrainNetCNN(nn.Module):
         self.columns = nn.Linear(num_nodes, edge_maps, bias=False)
         self.edge_to_node = TokenLinear(num_nodes * edge_maps, node_maps)
         self.node_to_graph = nn.Linear(num_nodes * node_maps, graph_maps)
-        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(graph_maps, 2))
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(graph_maps, num_outputs))
 
     def forward(self, batch: Batch) -> Tensor:
         matrix = batch.x.view(batch.num_graphs, -1, batch.x.shape[1])

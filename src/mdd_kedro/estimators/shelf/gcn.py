@@ -9,12 +9,17 @@ class GCN(nn.Module):
     """H' = ReLU(D̃^-½ Ã D̃^-½ H W) in each layer, where Ã is the graph with loops and no weights."""
 
     def __init__(
-        self, in_channels: int, width: int = 64, layers: int = 2, dropout: float = 0.5
+        self,
+        in_channels: int,
+        width: int = 64,
+        layers: int = 2,
+        dropout: float = 0.5,
+        num_outputs: int = 2,
     ) -> None:
         super().__init__()
         widths = [in_channels] + [width] * (layers - 1)
         self.layers = nn.ModuleList(GCNConv(own, width) for own in widths)
-        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, 2))
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, num_outputs))
 
     def forward(self, batch: Batch) -> Tensor:
         h = batch.x

@@ -1,4 +1,5 @@
 class: mdd_kedro.estimators.shelf.svm.LinearSVM
+regressor: mdd_kedro.estimators.shelf.svm.LinearSVR
 title: Linear SVM
 citation: Cortes and Vapnik 1995, Machine Learning 20:273
 search: {C: [0.1, 1, 10, 100]}

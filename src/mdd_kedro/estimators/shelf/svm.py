@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from mdd_kedro.arrays import Array
 
@@ -16,11 +16,15 @@ from mdd_kedro.arrays import Array
 class LinearSVM(BaseEstimator):  # type: ignore[misc]
     """It keeps one weight per feature, and no support vector."""
 
+    machine = SVC
+
     def __init__(self, C: float = 1.0) -> None:
         self.C = C
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
-        svm = SVC(C=self.C, kernel="precomputed").fit(X @ X.T / X.shape[1], y, sample_weight)
+        svm = self.machine(C=self.C, kernel="precomputed").fit(
+            X @ X.T / X.shape[1], y, sample_weight
+        )
         self.coef_ = svm.dual_coef_[0] @ X[svm.support_] / X.shape[1]
         self.intercept_ = float(svm.intercept_[0])
         return self
@@ -36,6 +40,8 @@ def _squared_norms(x: Array) -> Array:
 class RbfSVM(BaseEstimator):  # type: ignore[misc]
     """k(x, x') = exp(-gamma · mean((x - x')²))"""
 
+    machine = SVC
+
     def __init__(self, C: float = 1.0, gamma: float = 1.0) -> None:
         self.C = C
         self.gamma = gamma
@@ -46,7 +52,9 @@ class RbfSVM(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
         norms = _squared_norms(X)
-        svm = SVC(C=self.C, kernel="precomputed").fit(self._kernel(X, X, norms), y, sample_weight)
+        svm = self.machine(C=self.C, kernel="precomputed").fit(
+            self._kernel(X, X, norms), y, sample_weight
+        )
         self.support_vectors_ = X[svm.support_]
         self.squared_norms_ = norms[svm.support_]
         self.dual_coef_ = svm.dual_coef_[0]
@@ -56,3 +64,11 @@ class RbfSVM(BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Array) -> Array:
         kernel = self._kernel(X, self.support_vectors_, self.squared_norms_)
         return np.asarray(kernel @ self.dual_coef_ + self.intercept_)
+
+
+class LinearSVR(LinearSVM):
+    machine = SVR
+
+
+class RbfSVR(RbfSVM):
+    machine = SVR

@@ -12,13 +12,15 @@ from torch import Tensor
 from mdd_kedro.arrays import Array, Arrays, prefixed, summed, under
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Trainer, probabilities
+from mdd_kedro.estimators.training.loop import Trainer, network_scores
 from mdd_kedro.estimators.training.runtime import Inputs, Runtime
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.matrices import edge_sums
 from mdd_kedro.nn.fusion import GraphClassifier
 from mdd_kedro.nn.gat import Graph
+from mdd_kedro.nn.readout import scores_of
 from mdd_kedro.validation.fold import People, TrainingSet
+from mdd_kedro.validation.links import Link, link_for
 from mdd_kedro.validation.model import FittedModel
 
 if TYPE_CHECKING:
@@ -55,20 +57,23 @@ def _encoded(step: Neighbours, graph: Graph, people: People) -> Graph:
 class FittedClassifier(FittedModel):
     model: GraphNetwork
     network: GraphClassifier
+    link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def to_arrays(self) -> Arrays:
-        return prefixed("weights.", weights_of(self.network))
+        return prefixed("weights.", weights_of(self.network)) | self.link.to_arrays()
 
     def predict(self, people: People) -> Array:
         inputs = network_inputs(self.model, people)
-        return probabilities(self.network, inputs, people.rows, Runtime.of(people.params))
+        runtime = Runtime.of(people.params)
+        return self.link.predict(network_scores(self.network, inputs, people.rows, runtime))
 
-    def _edge_gradients(self, graphs: list[Graph], which: int) -> Array:
+    def _edge_gradients(self, graphs: list[Graph], which: int, output: int) -> Array:
         """Edges between embeddings carry no values, so theirs is the gradient of a mask on them."""
         mask = graphs[which].adjacency().float().requires_grad_()
         masked = [*graphs[:which], graphs[which]._replace(mask=mask), *graphs[which + 1 :]]
-        (gradient,) = torch.autograd.grad(self.network(*masked).diff().sum(), mask)
+        total = self.link.unit * scores_of(self.network(*masked))[:, output].sum()
+        (gradient,) = torch.autograd.grad(total, mask)
         return edge_sums(gradient.cpu().numpy())
 
     @torch.no_grad()
@@ -82,7 +87,7 @@ class FittedClassifier(FittedModel):
             for i, name in enumerate(self.model.reads)
         }
 
-    def explain(self, people: People) -> Arrays:
+    def explain(self, people: People, output: int = 0) -> Arrays:
         steps = self.model.inputs
         device = Runtime.of(people.params).device
         graphs = [one_batch(step.graphs(people), device) for step in steps]
@@ -90,14 +95,15 @@ class FittedClassifier(FittedModel):
 
         def logits(*points: Graph) -> Tensor:
             encoded = (_encoded(*pair, people) for pair in zip(steps, points, strict=True))
-            out: Tensor = self.network(*encoded)
+            out: Tensor = self.link.unit * self.network(*encoded)
             return out
 
         parts = [self._attention(graphs)]
-        for i, (step, part) in enumerate(zip(steps, integrate(logits, ends, starts), strict=True)):
+        integrated = integrate(logits, ends, starts, output)
+        for i, (step, part) in enumerate(zip(steps, integrated, strict=True)):
             located = graph_modality(people, step.name).locate_nodes(part)
             if step.embedding:
-                located["connections"] = self._edge_gradients(graphs, i)
+                located["connections"] = self._edge_gradients(graphs, i, output)
             parts.append(prefixed(f"{step.name}.", located))
         return summed(parts)
 
@@ -113,10 +119,10 @@ def train_classifier(model: GraphNetwork, training: TrainingSet) -> FittedClassi
         network, inputs, training.targets, training.split, optimiser, runtime, network.mlp[-1]
     )
     curves = trainer.fit(params.fusion).curves()
-    return FittedClassifier(model, network, curves | runtime.usage())
+    return FittedClassifier(model, network, training.targets.link, curves | runtime.usage())
 
 
 def load_classifier(model: GraphNetwork, arrays: Arrays, people: People) -> FittedClassifier:
     network = model.new_network(people)
     load_weights(network, under("weights.", arrays), Runtime.of(people.params))
-    return FittedClassifier(model, network)
+    return FittedClassifier(model, network, link_for(people.question, arrays))

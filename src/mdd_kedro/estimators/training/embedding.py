@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +44,7 @@ class FittedVit(Fitted):
 def _new_vit(preprocessor: Preprocessor, people: People) -> RegionViT:
     modality = people.sample[preprocessor.modality]
     assert isinstance(modality, Regional)
-    return RegionViT(modality.layout, people.params.vit)
+    return RegionViT(modality.layout, people.params.vit, people.question.network_outputs)
 
 
 def train_vit(features: Features, training: TrainingSet) -> FittedVit:
@@ -56,7 +55,7 @@ def train_vit(features: Features, training: TrainingSet) -> FittedVit:
     network = _new_vit(features.preprocessor, training)
     inputs = Inputs([Feed(features.standardised, len(training), runtime)])
     trainer = Trainer(network, inputs, training.targets, training.split, params, runtime)
-    trainer.progress.consider(network, float(np.log(2)))
+    trainer.progress.consider(network, trainer.progress.chance_loss)
     curves = trainer.fit(params).curves()
     return FittedVit(network, features.preprocessor, curves | runtime.usage())
 

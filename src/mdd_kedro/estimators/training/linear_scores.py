@@ -10,11 +10,13 @@ import numpy as np
 
 from mdd_kedro.arrays import TILE_VALUES, Array, Arrays, prefixed, row_blocks, spans
 from mdd_kedro.data.cohort.people import members, unit_numbers
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.estimators.training.ridge import fit_ridge
 from mdd_kedro.harmonize.harmonizer import Covariates
 from mdd_kedro.harmonize.regression import Basis
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.sample import Sample
+from mdd_kedro.validation.links import link_for
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import HarmonizationParams
@@ -37,21 +39,21 @@ class LinearScore:
     """
 
     preprocessor: Preprocessor
-    weights: Array  # [age basis, features]
+    weights: Array  # [outputs, age basis, features]
     log_age: Array
 
     def terms(self, features: Features, rows: Array) -> Array:
-        """What each feature adds to the score."""
+        """``[outputs, rows, features]``: what each feature adds to each score."""
         basis = _age_basis(features.covariates[rows], self.log_age).astype(np.float32)
         return np.asarray(features.standardised(rows) * (basis @ self.weights))
 
     def score(self, features: Features) -> Array:
         blocks = row_blocks(len(features))
-        return np.concatenate([self.terms(features, rows).sum(1, dtype=float) for rows in blocks])
+        return np.concatenate([self.terms(features, rows).sum(2, dtype=float).T for rows in blocks])
 
-    def explain(self, features: Features, factor: float) -> Arrays:
+    def explain(self, features: Features, factor: float, output: int) -> Arrays:
         """Each region's and connection's part of ``factor`` times the score. It is exact."""
-        terms = factor * self.terms(features, np.arange(len(features)))
+        terms = factor * self.terms(features, np.arange(len(features)))[output]
         located = features.representation.locate(features.modality, terms)
         return prefixed(f"{self.preprocessor.modality}.", located)
 
@@ -105,19 +107,21 @@ def fit_linear(
     units = unit_numbers(sample.subjects)
     log_age = covariates.log_age() if by_age else np.empty(0)
     basis = _age_basis(covariates, log_age)
-    weights = [np.zeros((basis.shape[1], one.raw.n_features), np.float32) for one, _ in inputs]
-    held_out = np.empty(len(sample))
+    coded = link_for(Question.of(sample.subjects)).code(sample.labels)
+    shape = (coded.shape[1], basis.shape[1])
+    weights = [np.zeros((*shape, one.raw.n_features), np.float32) for one, _ in inputs]
+    held_out = np.empty(coded.shape)
     n_parts = -(-len(sample) // MAX_DUAL_SUBJECTS)
     fits = []
     for part in members(units % n_parts):
         gram = _gram(inputs, part) * (basis[part] @ basis[part].T)
-        fit = fit_ridge(gram, sample.labels[part], _nuisance(covariates[part], params), units[part])
+        fit = fit_ridge(gram, coded[part], _nuisance(covariates[part], params), units[part])
         fits.append(fit)
         held_out[part] = fit.held_out
-        dual = (basis[part].T * fit.dual / n_parts).astype(np.float32)
+        dual = (basis[part].T * fit.dual.T[:, None] / n_parts).astype(np.float32)
         for (features, share), own in zip(inputs, weights, strict=True):
             for columns, block in _blocks(features, part):
-                own[:, columns] += share * dual @ block
+                own[..., columns] += share * dual @ block
     parts = [
         LinearScore(features.preprocessor, own, log_age)
         for (features, _), own in zip(inputs, weights, strict=True)

@@ -1,4 +1,4 @@
-"""The one training loop: Adam on weighted cross-entropy, stopped early on the validation subjects."""
+"""The one training loop: Adam on cross-entropy or squared error, stopped on the validation subjects."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from mdd_kedro.engine.files import is_sound_zip, write_atomically
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.training.replay import Replay, is_recording
 from mdd_kedro.estimators.training.runtime import Inputs, Runtime
+from mdd_kedro.nn.readout import scores_of
 from mdd_kedro.validation.splits import Split
 from mdd_kedro.validation.targets import Targets
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
+_SHRINKAGES = np.logspace(0, -1.5, 31)
 
 
 @dataclass
@@ -35,24 +37,29 @@ class Progress:
 
     train_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
+    chance_loss: float = math.nan  # on the validation rows
     best_epoch: int = 0
     best_loss: float = math.inf
-    best_centre: float = 0.0
+    best_centre: list[float] = field(default_factory=list)
     best_shrinkage: float = 0.0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def consider(
-        self, network: nn.Module, loss: float, centre: float = 0.0, shrinkage: float = 1.0
+        self, network: nn.Module, loss: float, centre: Sequence[float] = (), shrinkage: float = 1.0
     ) -> None:
         if loss < self.best_loss:
             self.best_epoch = len(self.train_loss)
             self.best_loss = loss
-            self.best_centre = centre
+            self.best_centre = list(centre)
             self.best_shrinkage = shrinkage
             self.best_weights = {k: v.detach().clone() for k, v in network.state_dict().items()}
 
+    @property
+    def least_loss(self) -> float:
+        return min(self.validation_loss, default=self.chance_loss)
+
     def curves(self) -> dict[str, Any]:
-        names = ("train_loss", "validation_loss", "best_epoch")
+        names = ("train_loss", "validation_loss", "best_epoch", "chance_loss")
         return {name: getattr(self, name) for name in names}
 
 
@@ -70,18 +77,22 @@ def evaluate(
     return torch.cat(outputs).float()
 
 
-def probabilities(network: nn.Module, inputs: Inputs, rows: Array, runtime: Runtime) -> Array:
-    """Eq. 21: each row's probability of being a patient."""
-    return evaluate(network.eval(), inputs, rows, runtime).double().softmax(1)[:, 1].cpu().numpy()
+def _as_scores(outputs: Tensor) -> Array:
+    return scores_of(outputs.double()).cpu().numpy()
+
+
+def network_scores(network: nn.Module, inputs: Inputs, rows: Array, runtime: Runtime) -> Array:
+    """What a ``Link`` turns into predictions, as in Eq. 21."""
+    return _as_scores(evaluate(network.eval(), inputs, rows, runtime))
 
 
 class Trainer:
     """Fits one network on a split's training rows. It never reads a test row.
 
     A network grows overconfident well before it stops ranking better. Given its ``last_layer``,
-    each epoch is judged after centring the log-odds between the validation rows' patients and
-    controls, and shrinking them by the factor that suits those rows best. The kept epoch's centre
-    and factor go into that layer, with the share of patients. No ranking changes by that.
+    each epoch is judged after centring its scores between the validation rows' classes, and
+    shrinking them by the factor that suits those rows best. The kept epoch's centre and factor go
+    into that layer, with the classes' shares. No ranking changes by that.
     """
 
     is_replayable = True  # the network launches the same kernels for every batch of a size
@@ -103,11 +114,12 @@ class Trainer:
         self.min_steps = optimiser.min_steps
         self.runtime = runtime
         self.last_layer = last_layer
-        self.labels = torch.tensor(targets.labels, device=runtime.device)
+        aims = targets.aims[:, 0].astype(np.float32) if targets.is_score else targets.labels
+        self.aims = torch.tensor(aims, device=runtime.device)
         self.weights = torch.tensor(
             self.targets.weights, dtype=torch.float32, device=runtime.device
         )
-        self.progress = Progress()
+        self.progress = Progress(chance_loss=targets.chance_loss(split.validation))
         self.optimizer = torch.optim.Adam(
             network.parameters(),
             lr=optimiser.learning_rate,
@@ -124,10 +136,14 @@ class Trainer:
         """Learn from one batch. The loss stays on the device, so the host does not wait for it."""
         return self._run(self._learn, rows)
 
+    def _losses(self, outputs: Tensor, aims: Tensor) -> Tensor:
+        if self.targets.is_score:
+            return (outputs[:, 0] - aims).square() / 2
+        return F.cross_entropy(outputs, aims, reduction="none")
+
     def _learn(self, rows: Tensor) -> Tensor:
         with self.runtime.autocast():
-            logits = self.network(*self.inputs(rows))
-            losses = F.cross_entropy(logits, self.labels[rows], reduction="none")
+            losses = self._losses(self.network(*self.inputs(rows)), self.aims[rows])
         loss = (losses * self.weights[rows]).mean()
         self.optimizer.zero_grad()
         loss.backward()
@@ -135,26 +151,26 @@ class Trainer:
         self.optimizer.step()
         return loss.detach()
 
-    def _logits(self, rows: Tensor) -> Tensor:
+    def _outputs(self, rows: Tensor) -> Tensor:
         return evaluate(self.network.eval(), self.inputs, rows, self.runtime)
 
     @property
     def train_rows(self) -> Array:
         return self.split.train[self.targets.weights[self.split.train] > 0]
 
-    def validate(self) -> tuple[float, float, float]:
+    def validate(self) -> tuple[float, list[float], float]:
         """Return the validation loss, and the centre and factor that it was measured with."""
         rows = self.split.validation
-        logits = self._run(self._logits, torch.tensor(rows, device=self.runtime.device))
-        odds = logits.diff()[:, 0].double().cpu().numpy()
-        if not np.isfinite(odds).all():
-            return math.nan, 0.0, 1.0
-        shares = self.targets.shares(rows)
-        centre = 0.0 if self.last_layer is None else float(shares @ odds)
-        factors = np.ones(1) if self.last_layer is None else np.logspace(0, -1.5, 31)
-        margins = (2 * self.targets.labels[rows] - 1) * (odds - centre)
-        losses = np.logaddexp(0, -np.outer(factors, margins)) @ shares
-        return float(losses.min()), centre, float(factors[losses.argmin()])
+        scores = _as_scores(
+            self._run(self._outputs, torch.tensor(rows, device=self.runtime.device))
+        )
+        if not np.isfinite(scores).all():
+            return math.nan, [], 1.0
+        if self.last_layer is None:
+            return float(self.targets.loss(scores, rows)), [], 1.0
+        centre = self.targets.shares(rows) @ scores
+        losses = self.targets.loss(np.multiply.outer(_SHRINKAGES, scores - centre), rows)
+        return float(losses.min()), centre.tolist(), float(_SHRINKAGES[losses.argmin()])
 
     def batches(self, order: Tensor, batch_size: int) -> list[Tensor]:
         return list(order.split(batch_size))
@@ -187,7 +203,7 @@ class Trainer:
     def fit(self, schedule: Schedule) -> Progress:
         """Train until the validation loss stalls, then restore the best epoch's weights.
 
-        Where no patient can be compared with a control, there is nothing to learn but the
+        Where no two people of different labels can be compared, there is nothing to learn but the
         covariates. The network then stays untrained, and its last layer scores everyone alike.
         """
         if all(map(self.targets.can_compare, (self.split.train, self.split.validation))):
@@ -210,10 +226,11 @@ class Trainer:
 
     @torch.no_grad()
     def _calibrate(self, weight: Tensor, bias: Tensor) -> None:
-        bias[1] -= self.progress.best_centre
+        own = bias[-len(self.targets.prior) :]  # of two logits, the second carries the log-odds
+        own -= bias.new_tensor(self.progress.best_centre or 0.0)
         weight *= self.progress.best_shrinkage
         bias *= self.progress.best_shrinkage
-        bias[1] += self.targets.prior_log_odds
+        own += bias.new_tensor(self.targets.prior)
 
     def _save(self) -> None:
         if self.runtime.checkpoint:

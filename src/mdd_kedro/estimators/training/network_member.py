@@ -90,7 +90,9 @@ class NetworkMember:
         terms = [_terms(network, inputs, people.rows, runtime) for network in self.networks]
         return np.asarray(np.mean(terms, 0) - self.centres)
 
-    def explain(self, features: FeatureSets, people: People, factor: float) -> list[Arrays]:
+    def explain(
+        self, features: FeatureSets, people: People, factor: float, output: int
+    ) -> list[Arrays]:
         """For people who all have the same modalities."""
         device = Runtime.of(people.params).device
         graphs = [one_batch(one, device) for one in self._graphs(features, people)]
@@ -102,7 +104,8 @@ class NetworkMember:
                 0
             )
 
-        integrated = integrate(logits, graphs, [torch.zeros_like(graph.nodes) for graph in graphs])
+        baselines = [torch.zeros_like(graph.nodes) for graph in graphs]
+        integrated = integrate(logits, graphs, baselines, output)
         parts = []
         for name, part in compress(zip(self.sources, integrated, strict=True), own):
             modality = graph_modality(people, name)
@@ -129,7 +132,8 @@ class NetworkMember:
     def from_arrays(cls, arrays: Arrays, people: People) -> NetworkMember:
         count, neighbours, width = arrays["design"].tolist()
         design = (arrays["shapes"].tolist(), arrays["corresponding"].tolist(), width)
-        networks = [RegionalNetwork(*design) for _ in range(count)]
+        outputs = people.question.network_outputs
+        networks = [RegionalNetwork(*design, outputs=outputs) for _ in range(count)]
         for i, network in enumerate(networks):
             load_weights(network, under(f"network{i}.", arrays), Runtime.of(people.params))
         return cls(networks, arrays["centres"], dict(arrays["sources"].tolist()), neighbours)
@@ -165,6 +169,7 @@ class InnerFolds:
         self.usable = usable_terms(term_needs(list(graphs), list(graphs)), has)
         self.shapes = [one.shape for one in graphs.values()]
         self.corresponding = _corresponding([sample[name] for name in graphs])
+        self.outputs = training.question.network_outputs
         self.runtime = Runtime.of(params, training.checkpoint)
         everyones = [one.spread_over(sample.has(name)) for name, one in graphs.items()]
         self.graphs = graph_inputs(everyones, self.runtime)
@@ -186,15 +191,17 @@ class InnerFolds:
         networks = []
         centres = []
         losses = []
-        held_out = np.empty(self.usable.shape)
+        held_out = np.empty((*self.usable.shape, len(self.targets.prior)))
         for i, split in enumerate(self.splits):
             torch.manual_seed(split.seed)
-            network = RegionalNetwork(self.shapes, self.corresponding, params.width, params.dropout)
+            network = RegionalNetwork(
+                self.shapes, self.corresponding, params.width, params.dropout, self.outputs
+            )
             runtime = self.runtime.for_part(f"{name}-{i}")
             trainer = Trainer(
                 network, self.inputs, self.targets, split, params, runtime, network.head
             )
-            losses.append(min(trainer.fit(params).validation_loss, default=np.log(2)))
+            losses.append(trainer.fit(params).least_loss)
             centres.append(self._centres(network, split, runtime))
             held_out[split.test] = _terms(network, self.graphs, split.test, runtime) - centres[-1]
             networks.append(network)

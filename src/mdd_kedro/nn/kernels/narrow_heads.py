@@ -55,5 +55,5 @@ class _NarrowHeads(torch.autograd.Function):
 def attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     """Attend from ``[batch, queries, width]`` to ``[batch, keys, width]``, head by head."""
     by_head = (x.mT.contiguous().view(len(x) * heads, -1, x.shape[1]) for x in (q, k, v))
-    out: Tensor = _NarrowHeads.apply(*by_head)  # type: ignore[no-untyped-call]
+    out: Tensor = _NarrowHeads.apply(*by_head)
     return out.view(len(q), -1, q.shape[1]).mT

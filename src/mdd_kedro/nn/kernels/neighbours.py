@@ -74,7 +74,7 @@ def _sum_bags(weight: Tensor, values: Tensor, source: Tensor, starts: Tensor) ->
 
 def sum_neighbours(weight: Tensor, values: Tensor, edges: Edges) -> Tensor:
     """From ``[heads, edges]`` weights and ``[heads, nodes, d]`` values to ``[heads, nodes, d]``."""
-    summed: Tensor = _WeightedNeighbours.apply(  # type: ignore[no-untyped-call]
+    summed: Tensor = _WeightedNeighbours.apply(
         weight, values, edges.source, edges.starts, edges.reverse
     )
     return summed

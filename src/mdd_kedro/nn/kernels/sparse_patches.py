@@ -39,7 +39,5 @@ def embed_by_region(
     values: Tensor, weight: Tensor, positions: Tensor, regions: list[slice]
 ) -> Tensor:
     """From ``[batch, features]`` to ``[batch, regions, width]``."""
-    tokens: Tensor = _RegionByRegion.apply(  # type: ignore[no-untyped-call]
-        values, weight, positions, regions
-    )
+    tokens: Tensor = _RegionByRegion.apply(values, weight, positions, regions)
     return tokens

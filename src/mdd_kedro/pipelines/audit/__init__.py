@@ -10,6 +10,11 @@ def create_pipeline() -> Pipeline:
         [
             Node(nodes.run_shortcuts, ["plan", "cache"], "audit_fits", name="run_shortcuts"),
             Node(nodes.tabulate_audit, ["plan", "audit_fits"], "audit", name="tabulate_audit"),
-            Node(nodes.show_audit, ["audit", "run_records"], "report_is_stale", name="show_audit"),
+            Node(
+                nodes.show_audit,
+                ["plan", "audit", "run_records"],
+                "report_is_stale",
+                name="show_audit",
+            ),
         ]
     )

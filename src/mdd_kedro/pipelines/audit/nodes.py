@@ -11,6 +11,7 @@ from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.graph_networks import GraphNetwork
 from mdd_kedro.estimators.registry import among, built_in, kinds_in, refusal
 from mdd_kedro.evaluation import audit
+from mdd_kedro.evaluation.yardstick import TITLES, yardstick
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.plan import AtlasData, Plan, Tables
 
@@ -49,7 +50,7 @@ def _run(
 
 
 def run_shortcuts(plan: Plan, cache: Stage) -> Entries:
-    """Fit one network under each protocol, with real and with shuffled diagnoses."""
+    """Fit one network under each protocol, with real and with shuffled labels."""
     model = _model(plan)
     folds = plan.params.audit.folds
     tasks = {}
@@ -81,23 +82,26 @@ def tabulate_audit(plan: Plan, fits: Entries) -> Tables:
             if name.startswith(f"{atlas}/")
             for row in entry.meta["rows"]
         ]
-        tables[atlas] = audit.tabulate(pd.DataFrame(rows)).assign(
+        tables[atlas] = audit.tabulate(pd.DataFrame(rows), yardstick(plan.subjects)).assign(
             model=_model(plan).name, data=plan.origin
         )
     return tables
 
 
-def show_audit(tables: Tables, records: dict[str, dict[str, Any]]) -> bool:
+def show_audit(plan: Plan, tables: Tables, records: dict[str, dict[str, Any]]) -> bool:
     """Print the audit, and say whether there is a report that lacks it."""
+    metric = yardstick(plan.subjects).audited[0]
+    form = "{:.1%}" if metric == "accuracy" else "{:.2f}"
     for atlas, table in tables.items():
-        wide = table.pivot_table("accuracy", "protocol", "labels", sort=False).rename(
+        wide = table.pivot_table(metric, "protocol", "labels", sort=False).rename(
             index=audit.PROTOCOLS
         )
         log.info(
-            "\nINVALID AS RESULTS. Accuracy that each protocol would report (%s data, %s):\n%s\nSaved in %s",
+            "\nINVALID AS RESULTS. %s that each protocol would report (%s data, %s):\n%s\nSaved in %s",
+            TITLES[metric],
             table["data"][0],
             atlas,
-            wide.rename_axis(index=None).to_string(float_format="{:.1%}".format),
+            wide.rename_axis(index=None).to_string(float_format=form.format),
             Path(records[atlas]["folder"], "audit.csv"),
         )
     return all(Path(record["folder"], "report.html").exists() for record in records.values())

@@ -51,7 +51,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 statistics.test_permutations,
-                ["summary", "permutations"],
+                ["plan", "summary", "permutations"],
                 "permutation_test",
                 name="test_permutations",
             ),

@@ -9,6 +9,7 @@ from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.engine.store import Entry, Record, Task
 from mdd_kedro.evaluation.tables import overview
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.pipelines.fitting import Fits
 from mdd_kedro.pipelines.plan import Plan, Tables
 from mdd_kedro.report.results import Results
@@ -62,7 +63,8 @@ def render_reports(
 
 def publish_reports(rendered: Entries) -> tuple[Files, dict[str, list[Path]], Files, Files]:
     def named(name: str) -> Files:
-        return {atlas: entry.path / name for atlas, entry in rendered.items()}
+        files = {atlas: entry.path / name for atlas, entry in rendered.items()}
+        return {atlas: file for atlas, file in files.items() if file.exists()}  # a score has no ROC
 
     figures = {
         atlas: [*entry.path.glob("*.png"), *entry.path.glob("*.pdf")]
@@ -84,7 +86,7 @@ def show_results(
             plan.params.study,
             f"atlas {atlas}" if plan.data[atlas].uses_atlas else "no atlas",
             len(plan.splits),
-            overview(summary, verdicts[atlas], predictions[atlas]),
+            overview(summary, verdicts[atlas], predictions[atlas], yardstick(plan.subjects)),
             "".join(lead),
             reports[atlas],
             reports[atlas].parent,

@@ -13,6 +13,7 @@ from mdd_kedro.estimators.shared_steps import Harmonization
 from mdd_kedro.evaluation import inference, permutation, site_recognition
 from mdd_kedro.evaluation.paper_tables import paper_tables
 from mdd_kedro.evaluation.tables import TABLES, Evaluation, origin
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.fitting import Fits, StoredFold
 from mdd_kedro.pipelines.plan import AtlasData, Partition, Plan, Tables
@@ -71,11 +72,11 @@ def tabulate_sites(plan: Plan, classifiers: Entries) -> Tables:
 def _permute(
     _: Path, data: AtlasData, models: list[Model], params: Parameters, number: int
 ) -> Record:
-    return Record(meta={"aucs": permutation.shuffled_aucs(data.open(), models, params, number)})
+    return Record(meta={"means": permutation.shuffled_results(data.open(), models, params, number)})
 
 
 def permute_labels(plan: Plan, cache: Stage) -> Entries:
-    """Repeat the study with shuffled diagnoses."""
+    """Repeat the study with shuffled labels."""
     models = permutation.permuted_models(plan.models, plan.params)
     count = plan.params.evaluation.permutations
     if not count:
@@ -98,12 +99,12 @@ def permute_labels(plan: Plan, cache: Stage) -> Entries:
     return cache.run(tasks)
 
 
-def test_permutations(summaries: Tables, permutations: Entries) -> Tables:
-    """Set each model's AUC against those with shuffled diagnoses."""
+def test_permutations(plan: Plan, summaries: Tables, permutations: Entries) -> Tables:
+    """Set each model's result against those with shuffled labels."""
     return {
-        atlas: permutation.permutation_table(summary, shuffled)
+        atlas: permutation.permutation_table(summary, shuffled, plan.subjects)
         for atlas, summary in summaries.items()
-        if (shuffled := _of_atlas(atlas, permutations, "aucs"))
+        if (shuffled := _of_atlas(atlas, permutations, "means"))
     }
 
 
@@ -119,7 +120,9 @@ def compare_atlases(plan: Plan, predictions: Tables) -> list[Tables]:
     tests = []
     for model in by_atlas or plan.models:  # the others are the same under every atlas
         scored = {atlas: own.scored[model.name] for atlas, own in evaluations.items()}
-        tests.append(inference.compare(scored).assign(model=model.name))
+        tests.append(
+            inference.compare(scored, yardstick(plan.subjects).compared).assign(model=model.name)
+        )
     return [
         dict.fromkeys(predictions, pd.concat(parts).assign(data=plan.origin))
         for parts in (means, tests)

@@ -45,7 +45,7 @@ def _attribute(_: Path, stored: StoredFold, model: Model) -> Record:
 
 
 def attribute_folds(plan: Plan, cache: Stage, fits: Fits) -> Entries:
-    """Split each test subject's log-odds among regions and connections."""
+    """Split each test subject's prediction among regions and connections."""
     tasks = {}
     for model in _models(plan):
         for partition in plan.partitions(model):
@@ -77,7 +77,7 @@ def locate_regions(cohort: Cohort, atlases: Entries, folder: str | None) -> dict
 def _over_folds(stored: list[Arrays]) -> Arrays:
     if not (stored := [arrays for arrays in stored if arrays]):
         raise StudyError(
-            "No test fold holds comparable people of both classes, so there is nothing to contrast."
+            "No test fold holds comparable people of different labels, so there is nothing to contrast."
         )
     names = dict.fromkeys(name for arrays in stored for name in arrays)
     return {name: np.stack([own[name] for own in stored if name in own]) for name in names}

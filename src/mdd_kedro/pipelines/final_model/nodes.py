@@ -15,13 +15,14 @@ from mdd_kedro.bundle.intake import describe_sources
 from mdd_kedro.bundle.new_sites import separation
 from mdd_kedro.bundle.reading import describe_reading
 from mdd_kedro.bundle.register import Register
-from mdd_kedro.data.cohort.people import count_diagnoses
+from mdd_kedro.data.cohort.question import count_classes
 from mdd_kedro.data.cohort.records import Cohort
 from mdd_kedro.datasets.tracking import Run
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.shared_steps import Harmonization
+from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.modalities.kinds import PAPERS
 from mdd_kedro.parameters.dotted import nest
 from mdd_kedro.pipelines.fitting import Fits
@@ -30,8 +31,6 @@ from mdd_kedro.validation.fold import Fold
 from mdd_kedro.validation.splits import hold_out
 
 log = logging.getLogger(__name__)
-
-_ON_THE_CARD = ["adjusted_auc", "auc", "balanced_accuracy"]
 
 
 def plan_final_fit(plan: Plan) -> Plan:
@@ -70,14 +69,13 @@ def _card(
     plan: Plan, data: AtlasData, summary: pd.DataFrame, verdicts: pd.DataFrame
 ) -> dict[str, Any]:
     names = [model.name for model in plan.models]
-    shown = summary[summary["model"].isin(names) & summary["metric"].isin(_ON_THE_CARD)]
-    patients, controls = count_diagnoses(plan.subjects)
+    metrics = [*yardstick(plan.subjects).main, "mae"]
+    shown = summary[summary["model"].isin(names) & summary["metric"].isin(metrics)]
     return {
         "study": plan.params.study,
         "uses_atlas": data.uses_atlas,
         "simulated": plan.simulated,
-        "patients": patients,
-        "controls": controls,
+        "counts": count_classes(plan.subjects),
         "scheme": plan.params.cv.scheme,
         "folds": int(summary["n_folds"].max()),
         "results": shown[["model", "metric", "mean", "ci_low", "ci_high"]].to_dict("records"),
@@ -104,10 +102,11 @@ def assemble_bundles(
     bundles = {}
     for data in plan.data.values():
         fold = fits.fold(Partition(data, plan.splits[0]), steps, plan.params).open()
-        sample = fold.training.sample
+        sample = data.open()
         tested = predictions[data.atlas].groupby("model")
         separations = {
-            model.name: separation(tested.get_group(model.name)) for model in plan.models
+            model.name: separation(tested.get_group(model.name), plan.subjects)
+            for model in plan.models
         }
         sources, arrays = describe_sources(sample, plan.params.modalities)
         description = {
@@ -119,7 +118,8 @@ def assemble_bundles(
             "modalities": plan.modalities,
             "sources": sources,
             "parameters": _settings(plan),
-            "training": describe_training(fold.training, plan.models) | {"separation": separations},
+            "training": describe_training(fold.training, plan.subjects, plan.models)
+            | {"separation": separations},
             "reading": describe_reading(cohort, data.atlas, plan.params.inputs),
             "site_offsets": {},
             "card": _card(plan, data, summaries[data.atlas], verdicts[data.atlas]),

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from mdd_kedro.engine.stage import Entries, Stage
-from mdd_kedro.pipelines.fitting import ABLATED, PROBABILITY, Fits, fit_stacks, fit_stage
+from mdd_kedro.pipelines.fitting import ABLATED, PREDICTED, Fits, fit_stacks, fit_stage
 from mdd_kedro.pipelines.plan import Plan, Tables
-from mdd_kedro.validation.predictions import ablated_predictions, first_repeat, fold_predictions
+from mdd_kedro.validation.predictions import ablated_predictions, fold_predictions, published
 
 
 def train_networks(plan: Plan, cache: Stage, **shared: Entries) -> Entries:
@@ -48,9 +48,9 @@ def collect_predictions(plan: Plan, fits: Fits) -> tuple[Tables, Tables, Tables]
         for model in plan.models:
             for one in plan.partitions_of(atlas, model):
                 entry = fits.entry(one, model)
-                tables.append(fold_predictions(plan.subjects, one.split, model, entry[PROBABILITY]))
+                tables.append(fold_predictions(plan.subjects, one.split, model, entry[PREDICTED]))
                 variants += ablated_predictions(plan.subjects, one.split, model, entry[ABLATED])
         every[atlas] = pd.concat(tables, ignore_index=True)
         if variants:
             ablated[atlas] = pd.concat(variants, ignore_index=True)
-    return {atlas: first_repeat(table) for atlas, table in every.items()}, every, ablated
+    return {atlas: published(table) for atlas, table in every.items()}, every, ablated

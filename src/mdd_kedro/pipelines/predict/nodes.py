@@ -15,6 +15,7 @@ from mdd_kedro.evaluation.subgroups import subgroup_results
 from mdd_kedro.evaluation.verdicts import with_verdicts
 from mdd_kedro.parameters import ExplainParams, Parameters
 from mdd_kedro.report.legend import Legend
+from mdd_kedro.validation.predictions import TRAINING_MEAN
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def score_people(
 
 
 def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any, Any]:
-    """Compare with known diagnoses, leaving out anyone who was trained on, or whose family was."""
+    """Compare with known labels, leaving out anyone who was trained on, or whose family was."""
     from mdd_kedro.report.validation import validation_page
 
     subjects = scored.sample.subjects
@@ -59,8 +60,17 @@ def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any,
         scored.flags["subject_id"][scored.flags["flag"] == TRAINED_ON]
     )
     seen = seen.groupby(unit_numbers(subjects)).transform("any")
-    subjects = subjects[subjects["label"].notna() & ~seen].astype({"label": int})
-    predictions = scored.predictions.merge(subjects[["subject_id", "site", "label"]])
+    subjects = subjects[subjects["label"].notna() & ~seen]
+    question = bundle.question
+    if not question.is_score:
+        subjects = subjects.astype({"label": int})
+    known = subjects[["subject_id", "site"]].assign(
+        label=question.named(subjects["label"].to_numpy())
+    )
+    predictions = scored.predictions.merge(known)
+    if question.is_score:
+        usual = bundle.description["training"]["usual"]
+        predictions[TRAINING_MEAN] = [usual[model][0] for model in predictions["model"]]
     predictions = predictions[predictions.groupby("model")["label"].transform("nunique") > 1]
     if predictions.empty:
         return None, None
@@ -75,7 +85,9 @@ def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any,
     models = [bundle.model(name) for name in predictions["model"].unique()]
     legend = Legend.of(models, bundle.question)
     card = bundle.description["card"]
-    return results, validation_page(predictions, results, scored.flags, card, simulated, legend)
+    return results, validation_page(
+        predictions, subjects, results, scored.flags, card, simulated, legend
+    )
 
 
 def tabulate_scores(

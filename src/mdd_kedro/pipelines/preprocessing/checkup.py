@@ -9,8 +9,8 @@ import pandas as pd
 from mdd_kedro import __version__
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.cohort import screening
-from mdd_kedro.data.cohort.people import count_diagnoses
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.people import first_scans
+from mdd_kedro.data.cohort.question import counted
 from mdd_kedro.data.cohort.records import Cohort, without_paths
 from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
@@ -119,13 +119,12 @@ def select_subjects(
     """Choose those whom the check-up leaves."""
     findings = next(iter(checkup.values()))
     subjects = choose_subjects(cohort, findings, _examined(comparisons), rules)
-    patients, controls = count_diagnoses(subjects)
     sites = subjects["site"].nunique()
     log.info(
         "%s: %s at %s%s",
         "Simulated cohort" if cohort.simulated else "Cohort",
-        Question.of(subjects).counted(patients, controls),
+        counted(subjects),
         f"{sites} sites" if sites > 1 else "one site",
-        f", with {len(subjects)} scans" if len(subjects) > patients + controls else "",
+        f", with {len(subjects)} scans" if len(subjects) > len(first_scans(subjects)) else "",
     )
     return subjects

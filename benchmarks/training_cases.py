@@ -71,7 +71,7 @@ def patch_embedding(side, setting):
 
 def vit_step(side, setting):
     layout = setting.layout
-    runtime = Runtime(setting.device)
+    runtime = Runtime(setting.device, cuda_graphs=True)
     values = _normal(BATCH, len(layout.positions))
     if side == "ours":
         return _our_step(RegionViT(layout, VIT), Inputs([Feed.of(values, runtime)]), runtime)
@@ -82,7 +82,7 @@ def vit_step(side, setting):
 def fusion_step(side, setting):
     """Each side's step includes putting its batch together."""
     regions = setting.layout.n_regions
-    runtime = Runtime(setting.device)
+    runtime = Runtime(setting.device, cuda_graphs=True)
     widths = [VIT.width, regions]
     nodes = [_normal(BATCH, regions, width) for width in widths]
     if side == "ours":

@@ -1,13 +1,18 @@
 import re
 import subprocess
 import sys
+from contextlib import chdir
 
 import pytest
 import yaml
+from click.testing import CliRunner
+from kedro.framework.startup import bootstrap_project
 
+from mdd_kedro.cli import run
 from mdd_kedro.config.params_text import parse_params
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.parameters.dotted import flatten
+from mdd_kedro.pipeline_registry import register_pipelines
 from tests.helpers import ROOT, Study, write_cohort
 
 
@@ -96,3 +101,37 @@ def test_paths_with_a_comma_work_after_the_shell_has_removed_their_quotes(tmp_pa
     study = Study(tmp_path / "out, 2", **write_cohort(tmp_path / "Leeds, York"))
     study.run(models="linear_structural")
     assert len(study.table("predictions")) == 36
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--from-nodes", "fusion.fit_baselines"], "a run skips every step that is up to date"),
+        (["--nodes", "x"], "a run skips every step that is up to date"),
+        (["--runner", "ParallelRunner"], "workers=<number> says how many"),
+        (["--async"], "Only the default runner"),
+        (["--env", "slrum"], "no environment 'slrum'. Choose from base, local, slurm"),
+        (["--to-nodes", "check_cohort"], "preprocessing.check_cohort"),
+    ],
+)
+def test_an_option_of_kedros_that_cannot_work_is_refused_in_a_sentence(options, message):
+    bootstrap_project(ROOT)
+    with chdir(ROOT):
+        result = CliRunner().invoke(run, options, catch_exceptions=False)
+    assert result.exit_code == 2 and message in result.output
+
+
+def test_a_run_can_stop_at_a_node(tmp_path):
+    study = Study(tmp_path / "data", **write_cohort(tmp_path / "cohort"))
+    bootstrap_project(ROOT)
+    with chdir(ROOT):
+        result = CliRunner().invoke(
+            run, [*study.arguments(None), "--to-nodes", "preprocessing.list_exclusions"]
+        )
+    assert result.exit_code == 0 and not (study.folder() / "predictions.csv").exists()
+    assert (study.folder() / "checkup.csv").exists()
+
+
+def test_every_node_says_what_it_does():
+    nodes = {node for pipeline in register_pipelines().values() for node in pipeline.nodes}
+    assert [node.name for node in nodes if not node.func.__doc__] == []

@@ -16,11 +16,13 @@ trust: []
 study: null  # null: the cohort's name
 data_dir: data
 models: null  # null: all that the cohort allows
+primary_model: null
 estimators: {}
 seed: 0
 
 device: auto
 precision: float32
+cuda_graphs: false
 workers: null
 threads: null
 

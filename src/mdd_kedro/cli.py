@@ -5,6 +5,8 @@ import errno
 import logging
 import re
 import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +14,14 @@ from kedro.framework.cli.project import run as kedro_run
 
 from mdd_kedro.config.params_text import parse_params
 from mdd_kedro.errors import StudyError
+
+_STARTING_POINTS = {
+    "from_nodes": "--from-nodes",
+    "from_inputs": "--from-inputs",
+    "node_names": "--nodes",
+    "namespaces": "--namespaces",
+    "tags": "--tags",
+}
 
 
 def _options() -> list[click.Parameter]:
@@ -60,6 +70,35 @@ def _show_progress_only() -> None:
     logger.setLevel(logging.INFO)
 
 
+def _require_whole_steps(options: dict[str, Any]) -> None:
+    """Steps hand each other their work in memory, and share out their folds among workers themselves."""
+    for name, flag in _STARTING_POINTS.items():
+        if options[name]:
+            raise click.UsageError(
+                f"{flag} is not needed: a run skips every step that is up to date. To stop early, "
+                "use --pipeline or --to-nodes."
+            )
+    runner = (options["runner"] or "SequentialRunner").rpartition(".")[2]
+    if runner != "SequentialRunner" or options["is_async"] or options["runner_params"]:
+        raise click.UsageError(
+            "Only the default runner is possible. Folds run side by side already; "
+            "--params workers=<number> says how many."
+        )
+
+
+def _require_environment(options: dict[str, Any]) -> None:
+    conf = Path(options["conf_source"] or "conf")
+    if options["env"] and conf.is_dir() and not (conf / options["env"]).is_dir():
+        known = ", ".join(sorted(folder.name for folder in conf.glob("*/")))
+        raise click.UsageError(f"There is no environment '{options['env']}'. Choose from {known}.")
+
+
+def _require_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        shown = ", ".join(name for name in known if name != "__default__")
+        raise click.UsageError(f"There is no {what} '{unknown[0]}'. Choose from {shown}.")
+
+
 @click.group(name="mdd_kedro")
 def cli() -> None:
     """Commands that replace Kedro's own."""
@@ -72,15 +111,20 @@ def run(**options: Any) -> None:
 
     _show_progress_only()
     names = [*options["pipelines"], *filter(None, (options["pipeline"] or "").split(","))]
-    if unknown := set(names) - set(pipelines):
-        known = ", ".join(name for name in pipelines if name != "__default__")
-        raise click.UsageError(f"There is no pipeline '{unknown.pop()}'. Choose from {known}.")
+    _require_known("pipeline", names, list(pipelines))
+    _require_whole_steps(options)
+    _require_environment(options)
+    chosen = [pipelines[name] for name in names or ["__default__"]]
+    for own in chosen:
+        _require_known("node", options["to_nodes"], [node.name for node in own.nodes])
+        _require_known("output", options["to_outputs"], sorted(own.all_outputs()))
     assert kedro_run.callback is not None
     try:
         # Results carry fingerprints; Kedro's test for mere existence would reuse stale ones.
-        options |= {"pipeline": None, "pipelines": names, "only_missing_outputs": False}
-        if kedro_run.callback(**options).get("report_is_stale"):
-            kedro_run.callback(**options | {"pipelines": ["evaluation"]})
+        options |= {"pipeline": None, "only_missing_outputs": False}
+        for name in names or ["__default__"]:  # one by one: they share steps under other names
+            if kedro_run.callback(**options | {"pipelines": [name]}).get("report_is_stale"):
+                kedro_run.callback(**options | {"pipelines": ["__default__"]})
     except KeyboardInterrupt:
         click.echo("Stopped. The same command continues from here.", err=True)
         sys.exit(130)

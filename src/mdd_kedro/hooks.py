@@ -22,7 +22,7 @@ class StudyHooks:
     @hook_impl
     def before_pipeline_run(self, run_params: dict[str, Any], catalog: Any) -> None:
         self.release()
-        if "other_modalities" not in catalog:
+        if "earlier_results" not in catalog:
             raise StudyError(
                 "conf/base/catalog.yml is of an earlier version. Move ./conf aside, run "
                 "`mdd-kedro config`, and carry your parameters over."

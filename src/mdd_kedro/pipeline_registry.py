@@ -15,6 +15,12 @@ from mdd_kedro.pipelines import (
     preprocessing,
     structural,
 )
+from mdd_kedro.pipelines.evaluation.reporting import OF_OTHER_PIPELINES
+
+
+def _boxed(name: str, own: Pipeline) -> Pipeline:
+    """One box in Kedro-Viz. Its datasets keep their names."""
+    return Pipeline(own, namespace=name, prefix_datasets_with_namespace=False)
 
 
 def _with_ancestors(own: Pipeline, study: Pipeline) -> Pipeline:
@@ -27,17 +33,24 @@ def register_pipelines() -> dict[str, Pipeline]:
         "structural": structural.create_pipeline(),
         "functional": functional.create_pipeline(),
         "fusion": fusion.create_pipeline(),
-        "evaluation": evaluation.create_pipeline(),
     }
-    study = Pipeline(parts.values())
-    return {name: _with_ancestors(own, study) for name, own in parts.items()} | {
+    boxes = {name: _boxed(name, own) for name, own in parts.items()}
+    training = Pipeline(boxes.values())
+    study = training + _boxed("evaluation", evaluation.create_pipeline())
+
+    def reported(own: Pipeline) -> Pipeline:
+        further_tables = sorted(own.all_outputs() & set(OF_OTHER_PIPELINES))
+        # Kedro-Viz takes two nodes of one name for the same, and would hide these in the box.
+        return training + own + evaluation.create_pipeline(further_tables, "evaluation_")
+
+    return {name: _with_ancestors(own, training) for name, own in boxes.items()} | {
         "__default__": study,
-        "evaluation": study,  # it needs every model, and whatever is trained is tracked
+        "evaluation": reported(Pipeline([])),  # with its box open
         "audit": _with_ancestors(audit.create_pipeline(), study),
-        "explain": study + explain.create_pipeline(),
-        "learning_curve": study + learning_curve.create_pipeline(),
+        "explain": reported(explain.create_pipeline()),
+        "learning_curve": reported(learning_curve.create_pipeline()),
         "export": _with_ancestors(export.create_pipeline(), study),
-        "final_model": study + final_model.create_pipeline(study),
+        "final_model": study + final_model.create_pipeline(Pipeline(parts.values())),
         "predict": predict.create_pipeline(),
         "calibrate": predict.create_calibration(),
     }

@@ -1,13 +1,16 @@
 """Kedro's project settings."""
 
+import logging
+
+from kedro_viz.integrations.kedro.run_hooks import PipelineRunStatusHook
+
 from mdd_kedro.config.loader import StudyConfigLoader
 from mdd_kedro.hooks import StudyHooks
 
-HOOKS = (StudyHooks(),)
-DISABLE_HOOKS_FOR_PLUGINS = (
-    "kedro-telemetry",
-    "kedro-viz",
-)  # the latter reloads every dataset to size it
+# Of Kedro-Viz's two hooks, this one fills its Workflow tab. The other reloads every dataset to size it.
+HOOKS = (StudyHooks(), PipelineRunStatusHook())
+DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry", "kedro-viz")
+logging.getLogger("kedro_viz.integrations.kedro").setLevel(logging.ERROR)
 
 CONFIG_LOADER_CLASS = StudyConfigLoader
 CONFIG_LOADER_ARGS = {

@@ -25,6 +25,7 @@ LABELS = np.arange(PEOPLE) % 2
 SPLIT = SimpleNamespace(train=np.arange(40), validation=np.arange(40, PEOPLE), seed=0, fold="1")
 SHAPES = [(160, 128), (200, 200)]
 GPU = Runtime("cuda")
+REPLAYING = Runtime("cuda", cuda_graphs=True)
 
 
 def noise(*shape):
@@ -75,9 +76,8 @@ def trained(make, runtime=GPU, epochs=4):
 def test_outputs_and_gradients_are_the_cpus(make):
     torch.manual_seed(0)
     network, _ = make(Runtime("cpu"))
-    for (
-        weight
-    ) in network.parameters():  # some start at zero, which would hide the others' gradients
+    # Some weights start at zero, which would hide the others' gradients.
+    for weight in network.parameters():
         weight.data += 0.02 * torch.randn_like(weight)
     results = []
     for runtime in (Runtime("cpu"), GPU):
@@ -95,11 +95,9 @@ def test_replayed_steps_equal_direct_ones_to_the_last_bit(make, monkeypatch):
     replays = []
     replay = torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    replayed = trained(make)
-    assert (
-        len(replays) == 4 * (3 + 1) - 3
-    )  # all but the first of each: batch, last batch, validation
-    monkeypatch.setattr(Trainer, "is_replayable", False)
+    replayed = trained(make, REPLAYING)
+    # All but the first of each kind: a batch, the last batch, and the validation rows.
+    assert len(replays) == 4 * (3 + 1) - 3
     assert trained(make) == replayed
 
 
@@ -123,8 +121,9 @@ def test_bfloat16_learns_about_as_float32_does(make):
     np.testing.assert_allclose(rough, exact, atol=0.05)
 
 
-def test_a_finished_fit_gives_its_memory_back(make):
-    trained(make)
+@pytest.mark.parametrize("runtime", [GPU, REPLAYING])
+def test_a_finished_fit_gives_its_memory_back(make, runtime):
+    trained(make, runtime)
     before = torch.cuda.memory_allocated()
-    trained(make)
+    trained(make, runtime)
     assert torch.cuda.memory_allocated() <= before

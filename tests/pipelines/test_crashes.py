@@ -113,7 +113,7 @@ def test_runs_left_open_by_ctrl_c_are_replaced(study, own_mlflow, monkeypatch):
     create = tracking._create
 
     def interrupted(client, experiment, run, tags):
-        if run.name.endswith("fold 2"):
+        if "fold 2" in run.name:
             raise KeyboardInterrupt
         return create(client, experiment, run, tags)
 

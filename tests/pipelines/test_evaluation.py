@@ -10,6 +10,7 @@ import nbformat
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from tests.helpers import MODELS, ROOT, Study, write_cohort
@@ -78,7 +79,7 @@ def test_mlflow_has_a_parent_per_model_a_child_per_fold_and_no_subject(finished)
     children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
     assert (len(runs), len(children)) == (4 * len(MODELS), 3 * len(MODELS))
     assert {run.info.status for run in runs} == {"FINISHED"}
-    (run,) = (run for run in children if run.info.run_name == "custom concat fold 2")
+    (run,) = (run for run in children if run.info.run_name == "fold 2 concat, custom")
     assert run.data.metrics["auc"] == pytest.approx(
         finished.table("metrics").query("model == 'concat' and fold == 2")["auc"].item()
     )
@@ -92,7 +93,54 @@ def test_mlflow_has_a_parent_per_model_a_child_per_fold_and_no_subject(finished)
         sqlite3.connect(os.environ["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///")).iterdump()
     )
     assert "'0007'" not in dump and "alert(1)" not in dump
-    assert not any(client.list_artifacts(run.info.run_id) for run in runs)
+    assert not any(client.list_artifacts(run.info.run_id) for run in children)
+
+
+def runs_by_name():
+    client = MlflowClient()
+    runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
+    return {run.info.run_name: run for run in runs}
+
+
+def test_means_and_folds_never_share_a_metric_and_a_run_lasts_as_its_work_did(finished):
+    runs = runs_by_name()
+    parent, child = runs["concat, custom"], runs["fold 2 concat, custom"]
+    assert not set(parent.data.metrics) & set(child.data.metrics)
+    summary = finished.table("summary").query("model == 'concat' and metric == 'auc'")
+    logged = [parent.data.metrics[f"mean_auc{end}"] for end in ("", "_ci_low", "_ci_high")]
+    assert logged == pytest.approx(list(summary[["mean", "ci_low", "ci_high"]].iloc[0]))
+    lasted = (child.info.end_time - child.info.start_time) / 1000
+    assert lasted == pytest.approx(child.data.metrics["seconds"], abs=0.002)
+
+
+def test_a_parent_has_the_report_and_the_ensemble_shows_its_members(finished):
+    runs = runs_by_name()
+    client = MlflowClient()
+    files = {one.path for one in client.list_artifacts(runs["ensemble, custom"].info.run_id)}
+    assert files == {"report.html", "summary.csv", "verdicts.csv", "figures"}
+    fold = runs["fold 1 ensemble, custom"]
+    assert len(client.get_metric_history(fold.info.run_id, "network2_validation_loss")) == 2
+    members = {name: auc for name, auc in fold.data.metrics.items() if name.startswith("member_")}
+    assert {"member_structural_auc", "member_dynamics_auc"} < set(members)
+    assert members["member_structural_auc"] > 0.8 and len(set(members.values())) > 1
+
+
+def test_figures_come_for_print_and_references_as_bibtex(finished):
+    assert Image.open(finished.folder() / "figures/roc.png").info["dpi"] == pytest.approx(
+        (300, 300), abs=0.1
+    )
+    entries = (finished.folder() / "references.bib").read_text()
+    assert "author = {Alotaibi, N. M. and Alhothali, A. M.}" in entries
+    assert entries.count("@article{") == finished.page().split('id="references"')[1].count("<li>")
+
+
+def test_the_checklist_has_every_item_and_its_links_lead_somewhere(finished):
+    page = finished.page()
+    checklist = page.split('id="checklist"')[1].split("</table>")[0]
+    items = ", ".join(re.findall(r"<tr><td[^>]*>([^<]*)", checklist)).split(", ")
+    assert len(set(items)) == len(items) == 52
+    assert {int(item.rstrip("abcdefg")) for item in items} == set(range(1, 28))
+    assert set(re.findall(r'href="#([^"]*)', page)) <= set(re.findall(r'id="([^"]*)', page))
 
 
 def test_the_notebook_runs(finished):

@@ -307,7 +307,11 @@ def test_gaps_go_through_several_atlases_repeats_permutations_export_and_mlflow(
     assert study.table("permutation_test", "one")["p"].item() == 0.5
     client = MlflowClient()
     runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
-    folds = [run.data.params for run in runs if run.info.run_name.startswith("one linear_dti fold")]
+    folds = [
+        run.data.params
+        for run in runs
+        if run.info.run_name.startswith("linear_dti fold") and run.data.tags["atlas"] == "one"
+    ]
     assert sum(int(fold["n_test"]) for fold in folds) == 2 * 47
     study.run("export")
     with np.load(study.folder("one") / "export/fold_1.npz") as exported:

@@ -67,16 +67,16 @@ def test_they_get_verdicts_methods_and_mlflow_runs(lab):
         ["svm", "sage", "linear_svm"], "evidence"
     )
     page = (results / "report.html").read_text()
-    assert "svm (sklearn.svm.SVC) read" in page and "Cortes and Vapnik" in page
+    assert "svm (sklearn.svm.SVC) read" in page and "Cortes C., Vapnik V. (1995)" in page
     client = MlflowClient()
     runs = {
         run.info.run_name: run
         for run in client.search_runs([client.get_experiment_by_name("lab").experiment_id])
     }
-    assert float(runs["custom svm fold 1"].data.params["chosen.C"]) in (0.01, 0.1, 1)
+    assert float(runs["svm fold 1, custom"].data.params["chosen.C"]) in (0.01, 0.1, 1)
     assert (
-        "custom svm fold 1 trial 2" in runs
-        and "train_loss" in runs["custom sage fold 3"].data.metrics
+        "svm fold 1 trial 2, custom" in runs
+        and "train_loss" in runs["sage fold 3, custom"].data.metrics
     )
 
 

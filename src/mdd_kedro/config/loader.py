@@ -1,12 +1,14 @@
 """Loads the parameters, validates them, and tells the catalog where this study's files go."""
 
+import json
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 from kedro.config import OmegaConfigLoader
 
-from mdd_kedro.config.study_names import study_name
+from mdd_kedro.config.study_names import latest_results, study_name
 from mdd_kedro.config.validation import validate
 from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.errors import StudyError
@@ -17,6 +19,9 @@ from mdd_kedro.parameters import Parameters
 warnings.filterwarnings(
     "ignore", "register_new_resolver", module="kedro"
 )  # Kedro 1.7 on OmegaConf 2.4
+
+
+_VIEWER = "kedro_viz.integrations.kedro.data_loader"  # loaded by `kedro viz` alone
 
 
 def _absolute(path: str | None) -> str | None:
@@ -61,6 +66,17 @@ def _with_bundles_atlas(params: Parameters, atlas_is_given: bool) -> Parameters:
     return params.model_copy(update={"atlas": [atlas]})
 
 
+def _latest_study(params: Parameters) -> Parameters:
+    """The study to show in Kedro-Viz, with the parameters that it was run with."""
+    if (folder := latest_results(params.data_dir)) is not None:
+        stored = json.loads((folder / "run.json").read_text("utf-8"))["parameters"]
+        params = validate(stored | {"data_dir": params.data_dir})
+    print(
+        f"Showing the study {params.study}. For another, add --params study=<name>,atlas=<atlas>."
+    )
+    return params
+
+
 class StudyConfigLoader(OmegaConfigLoader):
     """Adds the globals that ``catalog.yml`` builds its paths from."""
 
@@ -69,7 +85,10 @@ class StudyConfigLoader(OmegaConfigLoader):
         params = validate(self["parameters"])
         if params.bundle is None:  # a bundle has models of its own
             require_known_names(params, declared_kinds(params.modalities))
+        is_named = params.study is not None or bool(self.runtime_params)
         params = resolve(_with_bundles_atlas(params, "atlas" in self.runtime_params))
+        if _VIEWER in sys.modules and not is_named:
+            params = _latest_study(params)
         self["parameters"] = params.model_dump()
         self["globals"] = self._globals | {
             "cohort": params.cohort,

@@ -40,6 +40,13 @@ def _name_of_cohort(params: Parameters) -> str:
     return distinct
 
 
+def latest_results(data_dir: str) -> Path | None:
+    """The folder, ``<study>/<atlas>``, of the report that was written last."""
+    reports = Path(data_dir, "08_reporting").expanduser().glob("*/*/report.html")
+    latest = max(reports, key=lambda report: report.stat().st_mtime, default=None)
+    return latest and latest.parent
+
+
 def study_name(params: Parameters) -> str:
     if params.study is None:
         return _name_of_cohort(params)

@@ -42,4 +42,4 @@ class CachedPartitions(AbstractDataset[Entries, Entries]):
         return self._index.exists()
 
     def _describe(self) -> dict[str, Any]:
-        return {"path": self._index.parent, "index": self._index.name}
+        return {"filepath": self._index.parent, "index": self._index.name}

@@ -1,6 +1,7 @@
 """The files in ``08_reporting/<study>/<atlas>/``. Each dataset maps atlas names to contents."""
 
 import base64
+import io
 import json
 import logging
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, NewType
 
 import pandas as pd
-from kedro.io import AbstractDataset
+from kedro.io import AbstractDataset, DatasetError
 
 from mdd_kedro.datasets.table import TableDataset
 from mdd_kedro.engine.files import replacing, timestamp, write_atomically
@@ -16,6 +17,8 @@ from mdd_kedro.engine.files import replacing, timestamp, write_atomically
 log = logging.getLogger(__name__)
 
 HISTORY = "history"
+_PREVIEW_ROWS = 400
+_PREVIEW_PIXELS = (1500, 1000)  # Kedro-Viz stretches any figure to this shape
 
 # Kedro-Viz tells what a preview is by the name of its return type.
 TablePreview = NewType("TablePreview", dict[str, Any])
@@ -23,7 +26,11 @@ ImagePreview = NewType("ImagePreview", str)
 
 
 def _preview(table: pd.DataFrame) -> TablePreview:
-    return TablePreview(json.loads(table.head(60).to_json(orient="split", double_precision=3)))
+    """A short table whole; of a long one, the first rows of each model."""
+    if len(table) > _PREVIEW_ROWS:
+        groups = table.groupby("model" if "model" in table else lambda _: 0, sort=False)
+        table = groups.head(_PREVIEW_ROWS // groups.ngroups)
+    return TablePreview(json.loads(table.to_json(orient="split", double_precision=3)))
 
 
 class _PerAtlas(AbstractDataset[dict[str, Any], dict[str, Any]]):
@@ -62,7 +69,8 @@ class _PerAtlas(AbstractDataset[dict[str, Any], dict[str, Any]]):
         return bool(self._files())
 
     def _describe(self) -> dict[str, Any]:
-        return {"path": self._path / "<atlas>" / self._name}
+        atlas = "+".join(self._atlases or ["*"])
+        return {"filepath": self._path / atlas / self._name}
 
 
 class AtlasTables(_PerAtlas):
@@ -85,8 +93,13 @@ class AtlasFile(_PerAtlas):
 
 class AtlasFigure(AtlasFile):
     def preview(self) -> ImagePreview:
-        images = [path.read_bytes() for path in self._files().values()]
-        return ImagePreview(base64.b64encode(images[0] if images else b"").decode())
+        from PIL import Image, ImageOps
+
+        png = io.BytesIO()
+        if path := next(iter(self._files().values()), None):
+            with Image.open(path) as figure:
+                ImageOps.pad(figure, _PREVIEW_PIXELS, color="white").save(png, "PNG")
+        return ImagePreview(base64.b64encode(png.getvalue()).decode())
 
 
 class AtlasFolder(_PerAtlas):
@@ -145,6 +158,29 @@ class RunRecords(_PerAtlas):
             log.info("The settings or data have changed. Earlier results are now in %s", target)
 
 
+Earlier = dict[str, dict[str, Any]]
+"""By a file's name without its ending, and then by atlas."""
+
+
+class EarlierResults(AbstractDataset[None, Earlier]):
+    """What earlier runs left among the results of any of the study's atlases."""
+
+    def __init__(self, path: str, names: list[str], metadata: dict[str, Any] | None = None) -> None:
+        self._path = path
+        self._names = names
+        self.metadata = metadata
+
+    def load(self) -> Earlier:
+        tables = {name: AtlasTables(self._path, f"{name}.csv").load() for name in self._names}
+        return tables | {"run": RunRecords(self._path, "run.json").load()}
+
+    def save(self, data: None) -> None:
+        raise DatasetError("Earlier results are read-only.")
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self._path}
+
+
 class StudyTables(AbstractDataset[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]):
     """The tables that span a study's atlases, by name."""
 
@@ -169,4 +205,4 @@ class StudyTables(AbstractDataset[dict[str, pd.DataFrame], dict[str, pd.DataFram
         return _preview(self.load().get("table6_all_models", pd.DataFrame()))
 
     def _describe(self) -> dict[str, Any]:
-        return {"path": self._path}
+        return {"filepath": self._path}

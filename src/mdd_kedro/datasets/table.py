@@ -25,6 +25,7 @@ _TEXT = [
     "file",
     "atlas",
     "settings",
+    "feature",
     "region",
     "region_1",
     "region_2",

@@ -2,136 +2,117 @@
 
 import logging
 import math
-import os
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from kedro.io import AbstractDataset
 
-from mdd_kedro.engine.files import replacing, write_atomically
-from mdd_kedro.engine.fingerprint import fingerprint
+from mdd_kedro.datasets.mlflow_store import Store
 
 log = logging.getLogger(__name__)
 
-_NOT_GENERATIVE = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs
 _KEY = "mdd_kedro.fingerprint"
+_FILES_KEY = "mdd_kedro.files"
 
 
 @dataclass(frozen=True)
 class Run:
-    key: str
     name: str
     params: dict[str, Any]
     tags: dict[str, str]
     metrics: dict[str, float]
+    seconds: float = 0.0
     curves: dict[str, list[float]] = field(default_factory=dict)
     children: list["Run"] = field(default_factory=list)
     artifacts: dict[str, str] = field(default_factory=dict)
     bundle: Path | None = None
 
 
-class MlflowRuns(AbstractDataset[list[Run], list[str]]):
-    """Logs each run once. Replaces one that a crash left open; retries a dead server next time."""
+@dataclass(frozen=True)
+class Attachment:
+    """Files for a logged run."""
+
+    run_key: str
+    key: str  # a fingerprint of both
+    files: dict[Path, str | None]  # each with its folder among the artifacts
+
+
+Runs = dict[str, Callable[[], Run]]
+"""By fingerprint. A run is put together only if it has yet to be logged."""
+
+
+class _InStore[T](AbstractDataset[T, list[str]]):
+    """Loads as the fingerprints of what is known to be logged."""
+
+    tag: str
 
     def __init__(
-        self, filepath: str, path: str, experiment: str, metadata: dict[str, Any] | None = None
+        self, filepath: str, experiment: str, metadata: dict[str, Any] | None = None
     ) -> None:
-        self._database = Path(filepath)
-        self._receipts = Path(path)
-        self._experiment = str(experiment)
+        self._store = Store(Path(filepath), str(experiment))
         self.metadata = metadata
 
-    @property
-    def uri(self) -> str:
-        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self._database}"
-
-    def _sqlite_file(self) -> Path | None:
-        return (
-            Path(self.uri.removeprefix("sqlite:///")) if self.uri.startswith("sqlite:///") else None
-        )
-
-    def _receipt(self, run: Run) -> Path:
-        """Noting what is logged spares an up-to-date run the seconds that MLflow takes to load."""
-        return self._receipts / fingerprint(self.uri, run.key)
-
-    def save(self, data: list[Run]) -> None:
-        database = self._sqlite_file()
-        if database and not database.exists():
-            for run in data:
-                self._receipt(run).unlink(missing_ok=True)
-        if not (pending := [run for run in data if not self._receipt(run).exists()]):
-            return
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        from mlflow.exceptions import MlflowException
-        from sqlalchemy.exc import SQLAlchemyError
-
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        try:
-            # Processes that create a SQLite store at the same time collide.
-            with FileLock(f"{database}.lock" if database else self._receipts / ".lock"):
-                if database and not database.exists():
-                    _create_store(database)
-                self._log(pending)
-        except (MlflowException, SQLAlchemyError) as error:
-            log.warning(
-                "MLflow is unavailable (%.200s). The same command logs these runs later.", error
-            )
-
-    def _log(self, runs: list[Run]) -> None:
-        from mlflow import MlflowClient
-
-        client = MlflowClient(self.uri)
-        database = self._sqlite_file()
-        experiment = client.get_experiment_by_name(self._experiment)
-        if experiment is None:
-            artifacts = _artifact_root(database) if database else None
-            experiment = client.get_experiment(
-                client.create_experiment(self._experiment, artifacts, _NOT_GENERATIVE)
-            )
-        elif experiment.lifecycle_stage == "deleted":
-            client.restore_experiment(experiment.experiment_id)
-        for unfinished in client.search_runs(
-            [experiment.experiment_id], "attributes.status = 'RUNNING'"
-        ):
-            if (
-                unfinished.data.tags.get("atlas") in {run.tags["atlas"] for run in runs}
-                and _KEY in unfinished.data.tags
-            ):
-                _delete(client, unfinished)
-        for run in runs:
-            found = client.search_runs([experiment.experiment_id], f"tags.`{_KEY}` = '{run.key}'")
-            logged = (
-                found[0]
-                if found
-                else _create(client, experiment.experiment_id, run, {_KEY: run.key})
-            )
-            write_atomically(self._receipt(run), logged.info.run_id)
-        log.info("Logged %d models to MLflow, experiment '%s'.", len(runs), self._experiment)
-
     def load(self) -> list[str]:
-        """Return the IDs of the parent runs logged so far."""
-        return [receipt.read_text() for receipt in sorted(self._receipts.glob("[!.]*"))]
+        return sorted(self._store.known_values(self.tag))
 
     def _describe(self) -> dict[str, Any]:
-        return {"experiment": self._experiment}
+        return {"filepath": self._store.default_database, "experiment": self._store.experiment}
 
 
-def _create_store(database: Path) -> None:
-    """MLflow makes its tables in many steps, and never opens a store that was left half-way."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+class MlflowRuns(_InStore[Runs]):
+    """Logs each run once, and replaces one that a crash left open."""
 
-    with replacing(database) as draft:
-        SqlAlchemyStore(f"sqlite:///{draft}", _artifact_root(database)).engine.dispose()
+    tag = _KEY
+
+    def save(self, data: Runs) -> None:
+        known = self._store.known_values(_KEY)
+        if not (pending := [key for key in data if key not in known]):
+            return
+        what = "the run was" if len(pending) == 1 else f"{len(pending)} runs were"
+        with self._store.forgiving(what), self._store.opened() as (client, experiment):
+            for key in pending:
+                found = _find(client, experiment, key)
+                if not any(run.info.status == "FINISHED" for run in found):
+                    run = data[key]()
+                    _delete_unfinished(client, experiment, run.tags["atlas"])
+                    _create(client, experiment, run, {_KEY: key})
+            log.info(
+                "Logged to MLflow, experiment '%s'. `mlflow ui` shows the runs at %s",
+                self._store.experiment,
+                self._store.runs_page(experiment),
+            )
 
 
-def _artifact_root(database: Path) -> str:
-    return (database.resolve().parent / "mlartifacts").as_uri()
+class MlflowFiles(_InStore[list[Attachment]]):
+    tag = _FILES_KEY
+
+    def save(self, data: list[Attachment]) -> None:
+        known = self._store.known_values(_FILES_KEY)
+        if not (pending := [one for one in data if one.key not in known]):
+            return
+        what = "the report and its figures were"
+        with self._store.forgiving(what), self._store.opened() as (client, experiment):
+            for attachment in pending:
+                for run in _find(client, experiment, attachment.run_key):
+                    if run.data.tags.get(_FILES_KEY) != attachment.key:
+                        for file, folder in attachment.files.items():
+                            client.log_artifact(run.info.run_id, file, folder)
+                        client.set_tag(run.info.run_id, _FILES_KEY, attachment.key)
+
+
+def _find(client: Any, experiment: str, key: str) -> list[Any]:
+    return list(client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'"))
+
+
+def _delete_unfinished(client: Any, experiment: str, atlas: str) -> None:
+    """Another atlas's may be of a run that is still going."""
+    for run in client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+        if run.data.tags.get("atlas") == atlas and _KEY in run.data.tags:
+            _delete(client, run)
 
 
 def _delete(client: Any, run: Any) -> None:
@@ -164,12 +145,13 @@ def _log_bundle(client: Any, run_id: str, folder: Path) -> None:
         client.log_artifacts(run_id, model, "model")
 
 
-def _create(client: Any, experiment: str, run: Run, tags: dict[str, str]) -> Any:
-    from mlflow.entities import Metric, Param
+def _create(client: Any, experiment: str, run: Run, tags: dict[str, str]) -> None:
+    """The run is dated so that it lasts as long as its work did."""
+    from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
-    created = client.create_run(experiment, tags=run.tags | tags, run_name=run.name)
     now = int(time.time() * 1000)
-    run_id = created.info.run_id
+    started = now - round(1000 * run.seconds)
+    run_id = client.create_run(experiment, started, run.tags | tags, run.name).info.run_id
     metrics = [
         Metric(name, value, now, 0) for name, value in run.metrics.items() if math.isfinite(value)
     ]
@@ -181,11 +163,12 @@ def _create(client: Any, experiment: str, run: Run, tags: dict[str, str]) -> Any
     client.log_batch(
         run_id, metrics, [Param(name, str(value)) for name, value in run.params.items()]
     )
+    if run.tags["simulated"] == "true":  # the list of runs has a column for this
+        client.log_inputs(run_id, [DatasetInput(Dataset("SIMULATED", "data", "code", "{}"))])
     for name, text in run.artifacts.items():
         client.log_text(run_id, text, name)
     if run.bundle:
         _log_bundle(client, run_id, run.bundle)
     for child in run.children:
         _create(client, experiment, child, {"mlflow.parentRunId": run_id})
-    client.set_terminated(run_id)
-    return created
+    client.set_terminated(run_id, end_time=now)

@@ -23,7 +23,7 @@ _PACKAGE = "mdd_kedro"
 _WHOLE = "*"
 _UNDERLYING = {"numpy", "scipy"}  # other libraries compute with these
 _DISTRIBUTIONS = {"sklearn": ["scikit-learn"]}  # spares a search of everything installed
-_TEMPLATES = (".html", ".css", ".jinja")
+_TEMPLATES = (".html", ".css", ".jinja", "references.yml")
 
 Name = tuple[str, str]
 """A module, and a name defined in it or ``_WHOLE``."""
@@ -167,7 +167,7 @@ def _versions(library: str) -> list[str]:
 def _templates(module: str) -> dict[str, str]:
     folder = _ROOT.joinpath(*module.split(".")).parent
     files = [*folder.glob("[!.]*"), *folder.glob("templates/[!.]*")]
-    return {file.name: file.read_text("utf-8") for file in files if file.suffix in _TEMPLATES}
+    return {file.name: file.read_text("utf-8") for file in files if file.name.endswith(_TEMPLATES)}
 
 
 def name_of(definition: Callable[..., Any]) -> Name:

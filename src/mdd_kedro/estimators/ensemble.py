@@ -215,7 +215,7 @@ class Ensemble(Model):
         scores = stack.scores(terms, has)
         training.set_values(self, {"terms": terms, "scores": scores})
         ridges = {name: fit.parts for name, fit in fits.items()}
-        log |= {"chosen": _shares(names, stack, scores)}
+        log |= {"chosen": _shares(names, stack, scores), "members": names}
         return FittedEnsemble(self, ridges, network, stack, training.targets.link, log)
 
     def load(self, arrays: Arrays, people: People) -> FittedEnsemble:

@@ -21,10 +21,7 @@ if TYPE_CHECKING:
     from mdd_kedro.parameters import Parameters
     from mdd_kedro.parameters.models import Optimiser
 
-_PAPER = (
-    "A Dual Cross-Attention Graph Learning Framework for Multimodal MRI-Based Major Depressive "
-    "Disorder Detection"
-)
+_PAPER = "Alotaibi and Alhothali 2026"
 _STRUCTURE = Neighbours("structural", Embedding("structural"))
 _FUNCTION = Neighbours("functional")
 
@@ -90,7 +87,7 @@ class GraphNetwork(Model):
         params = study.params
         titles = ", ".join(one.title for one in study.models if isinstance(one, GraphNetwork))
         return [
-            f"Graph attention networks {study.cite('Veličković et al. 2018, ICLR')} encoded "
+            f"Graph attention networks {study.cite('Veličković et al. 2018')} encoded "
             f"{params.graph.neighbours}-nearest-neighbour graphs for {titles} {study.cite(_PAPER)}, "
             f"trained with Adam in batches of {params.fusion.batch_size} for at most "
             f"{params.fusion.epochs} epochs and stopped early on about "
@@ -100,15 +97,21 @@ class GraphNetwork(Model):
         ]
 
     def _fusion(self, study: Study) -> list[str]:
-        """What a fusion of other modalities than the paper's took, and what it could not."""
-        if len(self.reads) == 1 or list(study.modalities) == list(CROSS_ATTENTION.reads):
+        """How the modalities were joined and, if they are not the paper's, which."""
+        if len(self.reads) == 1:
             return []
+        how = f"{self.title} joined the means of each modality's nodes for a two-layer perceptron."
+        if self.attends_across:
+            how = (
+                f"In {self.title.lower()}, each modality's nodes attended to all the others' with "
+                f"{study.params.fusion.attention_heads} heads, before they were averaged, joined and "
+                "passed to a two-layer perceptron."
+            )
+        if list(study.modalities) == list(CROSS_ATTENTION.reads):
+            return [how]
         others = [name for name in study.modalities if name not in self.reads]
         without = f"; {listed(others)} had no regions to form a graph" * bool(others)
-        sentences = [f"The fusion networks joined {listed(self.reads)}{without}."]
-        if self.attends_across and len(self.reads) > 2:
-            sentences.append("In cross-attention, each one's nodes attended to all the others'.")
-        return sentences
+        return [f"The fusion networks joined {listed(self.reads)}{without}.", how]
 
 
 CROSS_ATTENTION = GraphNetwork(

@@ -83,7 +83,7 @@ class Ridge(Model):
             whose = "" if name == "functional" else f" for {name}"
             sentences.append(
                 "The same error chose between Fisher-z and tangent-space "
-                f"{study.cite('Varoquaux et al. 2010, MICCAI')} connectivity{whose} "
+                f"{study.cite('Varoquaux et al. 2010')} connectivity{whose} "
                 f"(tangent in {chosen.count('tangent')} of {len(chosen)} folds)."
             )
         return sentences

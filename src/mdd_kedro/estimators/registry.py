@@ -45,7 +45,12 @@ def require_known_names(params: Parameters, modalities: Kinds) -> None:
             raise StudyError(f"There is a model named {name} already. Rename estimators.{name}.")
     known = list(dict.fromkeys([*ours, *params.estimators, *shelf_names()]))
     lists = (params.models, params.evaluation.permuted_models, params.explain.models)
-    named = [name for names in (*lists, [params.audit.model]) for name in names or () if name]
+    named = [
+        name
+        for names in (*lists, [params.audit.model, params.primary_model])
+        for name in names or ()
+        if name
+    ]
     for name in spelled(named, known):
         require_known("model", name, known)
 
@@ -101,6 +106,8 @@ def choose_models(
     for model in chosen:
         if reason := refusal(model, sample, atlases, splits):
             raise StudyError(f"{model.name} {reason}. These can run: {', '.join(possible)}.")
+    if params.primary_model:
+        among([model for model in chosen if model.reads], [params.primary_model], "primary_model")
     return sorted(chosen, key=lambda model: model.rank)
 
 

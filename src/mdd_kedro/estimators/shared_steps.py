@@ -102,7 +102,7 @@ class Embedding(Step["FittedVit"]):
     def describe(self, study: Study) -> list[str]:
         vit = study.params.vit
         return [
-            f"A vision transformer {study.cite('Dosovitskiy et al. 2021, ICLR')} ({vit.layers} layers, "
+            f"A vision transformer {study.cite('Dosovitskiy et al. 2021')} ({vit.layers} layers, "
             f"width {vit.width}, {vit.heads} heads, at most {vit.epochs} epochs) embedded the regions."
         ]
 

@@ -25,7 +25,7 @@ def curve_models(models: list[Model], subjects: pd.DataFrame, params: Parameters
     if params.learning_curve.models:
         return among(possible, params.learning_curve.models, "learning_curve.models")
     cheap = [model for model in possible if model.is_linear_baseline or model.is_ablated]
-    return cheap or [lead_model(possible, subjects)]
+    return cheap or [lead_model(possible, subjects, params)]
 
 
 def subset(subjects: pd.DataFrame, split: Split, share: float) -> Array:

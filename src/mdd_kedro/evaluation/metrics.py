@@ -64,6 +64,7 @@ def _of_two_classes(table: pd.DataFrame) -> dict[str, Estimate]:
         "sensitivity": sensitivity,
         "specificity": specificity,
         "precision": correct_among(decision),
+        "npv": correct_among(1 - decision),
         "f1": correct_among(label + decision),
         "auc": concordance(label, probability, weight, units),
         "balanced_accuracy": pooled([sensitivity, specificity]) if has_both else UNDEFINED,

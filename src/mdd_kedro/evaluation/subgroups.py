@@ -17,7 +17,7 @@ AGAINST_THE_REST = "class against the rest"
 
 _CALIBRATION_BINS = 8
 _PEOPLE_PER_BIN = 10
-_CLINICAL = ("episode", "medication")
+CLINICAL = ("episode", "medication")
 
 
 def _age_bands(age: "pd.Series[float]") -> "pd.Series[str]":
@@ -34,7 +34,7 @@ def _groups(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Against controls, a clinical group holds patients only, so each is set against all of them."""
     yield "all", "all", table
     question = Question.of(table)
-    clinical = [name for name in _CLINICAL if name in table and name != plain(question.target)]
+    clinical = [name for name in CLINICAL if name in table and name != plain(question.target)]
     factors = {"site": table["site"], "sex": table["sex"], "age": _age_bands(table["age"])}
     factors.pop(question.target, None)
     if not question.is_case_control:

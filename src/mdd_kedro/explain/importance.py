@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from mdd_kedro.arrays import Array, Arrays, row_blocks, summed
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.evaluation.inference import corrected_interval
 from mdd_kedro.validation.fold import Fold
 from mdd_kedro.validation.model import Model
@@ -16,9 +17,10 @@ from mdd_kedro.validation.targets import Targets
 TOP_SHARE = 0.15
 _LISTED_CONNECTIONS = 1000
 _STABLE_CORRELATION = 0.2
+_AGREEING_FOLDS = 0.8
 
 Regions = Mapping[str, pd.DataFrame]
-"""For each modality, its nodes' ``region`` names and MNI ``x``, ``y``, ``z``."""
+"""For each modality, its nodes' ``region`` names, MNI ``x``, ``y``, ``z`` and ``network``."""
 
 
 def _contrasts(targets: Targets) -> dict[int, Array]:
@@ -78,13 +80,28 @@ def _agreement(folds: Array) -> float:
     )
 
 
-def region_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
+def _direction(patterns: Array | None, question: Question) -> dict[str, Array]:
+    """From ``[folds, outputs, places]``. ``higher`` is in class 1, or with a higher score."""
+    if patterns is None:
+        return {}
+    mean = patterns.mean(0)
+    if len(mean) > 1:
+        return {f"pattern_{name}": own for name, own in zip(question.classes, mean, strict=True)}
+    agreeing = (np.sign(patterns[:, 0]) == np.sign(mean)).mean(0)
+    direction = np.where(
+        agreeing < _AGREEING_FOLDS, "unclear", np.where(mean[0] > 0, "higher", "lower")
+    )
+    return {"pattern": mean[0], "direction": direction}
+
+
+def region_table(folds: Mapping[str, Array], regions: Regions, question: Question) -> pd.DataFrame:
     """``folds`` stacks each fold's ``fold_importance`` of one model."""
     tables = [
         nodes.assign(
             modality=modality,
             node=nodes.index + 1,
             **_over_folds(folds[f"{modality}.regions"]),
+            **_direction(folds.get(f"{modality}.region_pattern"), question),
         )
         for modality, nodes in regions.items()
         if f"{modality}.regions" in folds
@@ -92,7 +109,9 @@ def region_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def connection_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFrame:
+def connection_table(
+    folds: Mapping[str, Array], regions: Regions, question: Question
+) -> pd.DataFrame:
     tables = [pd.DataFrame(columns=["modality", "rank"])]
     for modality, nodes in regions.items():
         if f"{modality}.connections" in folds:
@@ -101,7 +120,9 @@ def connection_table(folds: Mapping[str, Array], regions: Regions) -> pd.DataFra
                 for i, end in enumerate(np.triu_indices(len(nodes), 1), 1)
             ]
             table = pd.concat(ends, axis=1).assign(
-                modality=modality, **_over_folds(folds[f"{modality}.connections"])
+                modality=modality,
+                **_over_folds(folds[f"{modality}.connections"]),
+                **_direction(folds.get(f"{modality}.connection_pattern"), question),
             )
             tables.append(table.nsmallest(_LISTED_CONNECTIONS, "rank"))
     return pd.concat(tables[1:] or tables, ignore_index=True)

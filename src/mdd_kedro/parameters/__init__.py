@@ -100,10 +100,12 @@ class Parameters(Params):
     study: Annotated[str | None, Use()] = None
     data_dir: Annotated[str, Use(path=True, reported=False, in_python=False)] = "data"
     models: Annotated[Annotated[Many[Model], Field(min_length=1)] | None, _OF_TABLE] = None
+    primary_model: Annotated[Model | None, Use()] = None
     estimators: Annotated[dict[Model, EstimatorParams], Use(("estimators",), bundle=True)] = {}
     seed: Annotated[int, Field(ge=0), Use(("splits",))] = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), Use()] = "auto"
     precision: Annotated[Literal["float32", "bfloat16"], Use(("arithmetic",))] = "float32"
+    cuda_graphs: Annotated[bool, Use(reported=False)] = False
     workers: Annotated[Count | None, Use(reported=False)] = None
     threads: Annotated[Count | None, Use(reported=False)] = None
     inputs: Annotated[InputParams, _OF_TABLE] = InputParams()

@@ -26,6 +26,7 @@ _TRAINED_ON = "output.trained_on"
 _OF_EVERYONE = "output.everyone."
 _OF_KNOWN = "output.known."
 _OF_TEST = "output.test."
+TEST_SCORES = f"{_OF_TEST}scores"  # of an ensemble's members
 
 
 def own_arrays(entry: Entry) -> Arrays:
@@ -130,7 +131,7 @@ def _fit_stack(
     order = np.argsort(np.r_[split.known, split.test])
     atlases = {}
     for atlas, entry in members.items():
-        scores = np.vstack([entry[f"{_OF_KNOWN}scores"], entry[f"{_OF_TEST}scores"]])
+        scores = np.vstack([entry[f"{_OF_KNOWN}scores"], entry[TEST_SCORES]])
         atlases[atlas] = Table(Rows(scores.reshape(len(scores), -1), order))
     return _record(workspace, Fold(Sample(partition.data.subjects, atlases), split, params), model)
 

@@ -11,6 +11,7 @@ from mdd_kedro.data.cohort.gaps import Gaps
 from mdd_kedro.data.cohort.people import own_covariates
 from mdd_kedro.engine.code_fingerprint import code_of, name_of
 from mdd_kedro.engine.fingerprint import fingerprint
+from mdd_kedro.engine.stage import Entries
 from mdd_kedro.evaluation.tables import origin
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
@@ -106,6 +107,8 @@ class Plan:
     models: list[Model]
     kind: str
     simulated: bool
+    atlases: Entries
+    checkup: pd.DataFrame
 
     @property
     def subjects(self) -> pd.DataFrame:

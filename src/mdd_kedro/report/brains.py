@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from mdd_kedro.report.legend import Legend
-from mdd_kedro.report.style import INK, canvas
+from mdd_kedro.report.style import ACCENT, INK, add_legend, canvas
 
 _CONNECTIONS_DRAWN = 40
 
@@ -32,7 +33,7 @@ def _glass_brain(regions: pd.DataFrame, title: str) -> Figure:
         axes=axes,
         display_mode="ortho",
     )
-    figure.text(0.01, 0.97, title, va="top", size=10)
+    figure.text(0.01, 0.97, title, va="top", size=10, wrap=True)
     return figure
 
 
@@ -43,16 +44,19 @@ def _connectome(connections: pd.DataFrame, title: str) -> Figure:
     ends = np.vstack([top[[f"{axis}_{i}" for axis in "xyz"]].to_numpy(float) for i in (1, 2)])
     points, node = np.unique(ends, axis=0, return_inverse=True)
     matrix = np.zeros((len(points), len(points)))
-    matrix[node[: len(top)], node[len(top) :]] = top["importance"]
+    is_signed = "pattern" in top and top["pattern"].notna().all()
+    signs = np.sign(top["pattern"]) if is_signed else 1
+    matrix[node[: len(top)], node[len(top) :]] = signs * top["importance"].clip(lower=0)
+    largest = max(np.abs(matrix).max(), 1e-12)
     figure, (axes,) = canvas(2.8)
     look = {
-        "edge_cmap": "YlOrRd",
-        "edge_vmin": 0,
-        "edge_vmax": max(matrix.max(), 1e-12),
+        "edge_cmap": "coolwarm" if is_signed else "YlOrRd",
+        "edge_vmin": -largest if is_signed else 0,
+        "edge_vmax": largest,
         "edge_kwargs": {"linewidth": 1.4},
     }
     plot_connectome(matrix + matrix.T, points, INK, 8, axes=axes, colorbar=True, **look)
-    figure.text(0.01, 0.97, title, va="top", size=10)
+    figure.text(0.01, 0.97, title, va="top", size=10, wrap=True)
     return figure
 
 
@@ -75,7 +79,36 @@ def _attention(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def explanation_figures(tables: dict[str, pd.DataFrame], legend: Legend) -> dict[str, Figure]:
+def _networks(table: pd.DataFrame, title: str) -> Figure:
+    figure, (axes,) = canvas(1.0 + 0.22 * len(table))
+    places = np.arange(len(table))
+    axes.barh(places, table["share"], color=ACCENT, label="Share of importance")
+    axes.plot(
+        table["share_of_regions"], places, "|", color=INK, markersize=11, label="Share of regions"
+    )
+    axes.set_yticks(places, table["network"])
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.set_title(title)
+    add_legend(figure)
+    return figure
+
+
+def _network_figures(tables: dict[str, pd.DataFrame], legend: Legend) -> dict[str, Figure]:
+    """Importance by network is drawn only for a stable map."""
+    figures = {}
+    if "network_importance" in tables:
+        stable = tables["modality_importance"].query("stable")[["model", "modality"]]
+        for (model, modality), own in (
+            tables["network_importance"].merge(stable).groupby(["model", "modality"])
+        ):
+            figures[f"networks_{model}_{modality}"] = _networks(
+                own, f"{legend.titles[str(model)]}, {modality}"
+            )
+    return figures
+
+
+def _brain_figures(tables: dict[str, pd.DataFrame], legend: Legend) -> dict[str, Figure]:
     figures = {}
     if "modality_importance" in tables:
         for model, modality, stable in tables["modality_importance"][
@@ -91,6 +124,11 @@ def explanation_figures(tables: dict[str, pd.DataFrame], legend: Legend) -> dict
                     figures[f"{what}s_{model}_{modality}"] = draw(
                         own, _title(legend.titles[model], modality, f"{what}s", stable)
                     )
+    return figures
+
+
+def explanation_figures(tables: dict[str, pd.DataFrame], legend: Legend) -> dict[str, Figure]:
+    figures = _network_figures(tables, legend) | _brain_figures(tables, legend)
     if "cross_attention_weights" in tables:
         figures["attention"] = _attention(tables["cross_attention_weights"])
     return figures

@@ -10,14 +10,20 @@ from mdd_kedro import __version__
 from mdd_kedro.data.cohort.people import first_scans
 from mdd_kedro.data.cohort.question import count_classes
 from mdd_kedro.data.cohort.records import EXCLUDING, KEPT_WITHOUT
+from mdd_kedro.estimators.shared_steps import Embedding
 from mdd_kedro.report.results import Results
+from mdd_kedro.validation.model import with_needs
+from mdd_kedro.validation.splits import ROLES
 
 Rows = list[dict[Any, Any]]
 
+_WORTH_A_MENTION = 0.02
 _LIBRARIES = (
     "kedro",
     "torch",
+    "torch-geometric",
     "numpy",
+    "pandas",
     "scipy",
     "scikit-learn",
     "statsmodels",
@@ -141,3 +147,43 @@ def uncorrected_subjects(results: Results) -> int:
 def versions() -> str:
     libraries = [f"{name} {version(name)}" for name in _LIBRARIES]
     return ", ".join([f"mdd_kedro {__version__}", f"Python {python_version()}", *libraries])
+
+
+def fold_sizes(results: Results) -> dict[str, str]:
+    """How many scans have each role in a fold, as a number or a range."""
+    sizes = {role: [len(getattr(split, role)) for split in results.splits] for role in ROLES}
+    return {
+        role: " to ".join(map(str, sorted({min(own), max(own)}))) for role, own in sizes.items()
+    }
+
+
+def best_other_model(results: Results) -> dict[str, Any] | None:
+    """The imaging model that scored highest, if that is clearly above the headline's."""
+    imaging = results.tables["verdicts"]["model"]
+    means = results.metric(results.legend.metrics.adjusted)["mean"].filter(imaging).dropna()
+    if means.empty or not means.max() > means.get(results.lead, -1) + _WORTH_A_MENTION:
+        return None
+    return {"model": means.idxmax(), "mean": means.max(), "among": len(imaging)}
+
+
+def untrained_vits(results: Results) -> list[dict[str, Any]]:
+    """Each ViT that kept its initial weights in some folds."""
+    lead = results.models[results.names.index(results.lead)]
+    of_lead = {step.key for step in with_needs([lead])}
+    rows = []
+    for step in (step for step in results.steps if isinstance(step, Embedding)):
+        kept = [log["best_epoch"] for log in results.logs[step.key]]
+        if 0 in kept:
+            counts = {"untrained": kept.count(0), "folds": len(kept)}
+            rows.append({"title": step.title, "is_leads": step.key in of_lead} | counts)
+    return rows
+
+
+def leading_differences(results: Results) -> Rows:
+    """For each modality, how many features were tested and how many differ, with the first few of those."""
+    rows = []
+    for modality, table in results.tables["group_differences"].groupby("modality", sort=False):
+        found = table[table["p_fdr"] < 0.05]
+        counts = {"people": table["people"].iloc[0], "tested": len(table), "found": len(found)}
+        rows.append({"modality": modality, "first": found.head(8).to_dict("records")} | counts)
+    return rows

@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.evaluation.metrics import fold_metrics
-from mdd_kedro.evaluation.subgroups import AGAINST_THE_REST
+from mdd_kedro.evaluation.subgroups import AGAINST_THE_REST, CLINICAL
 from mdd_kedro.evaluation.yardstick import TITLES
 from mdd_kedro.report.results import Results
-from mdd_kedro.report.style import ACCENT, INK, MUTED, WARNING, canvas
+from mdd_kedro.report.style import ACCENT, INK, MUTED, WARNING, add_legend, canvas
 from mdd_kedro.validation.ablation import ALL_BUT, ALONE
 
 _CURVES_IN_A_ROW = 5
@@ -123,7 +123,7 @@ def _paired_bars(
     axes.set(xlim=(0 if is_share else min(0, table.min().min() - 0.1), 1.07))
     if is_share:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.figure.legend(loc="outside right center")
+    add_legend(axes.figure)
 
 
 def site_recognition(results: Results) -> Figure | None:
@@ -139,7 +139,7 @@ def site_recognition(results: Results) -> Figure | None:
     _paired_bars(
         axes, table, dict(zip(names.values(), (WARNING, ACCENT, MUTED), strict=True)), None
     )
-    axes.set_title("Held-out people whose site a linear classifier names")
+    axes.set_title("People whose site is recognised")
     return figure
 
 
@@ -155,9 +155,15 @@ def subgroups(results: Results) -> Figure:
         for y, (area, low, high) in enumerate(part[columns].to_numpy()):
             _interval(axes, y, area, low, high, results.legend.colours[results.lead])
         prefix = (part["factor"] + ": ").where(
-            part["factor"].isin(["age", "episode", "modalities"]), ""
+            part["factor"].isin(["age", "modalities", *CLINICAL]), ""
         )
-        labels = prefix + part["level"].str[:28] + " (" + part["people"].astype(str) + ")"
+        counts = part["people"].astype(str)
+        if results.legend.question.is_case_control:
+            is_clinical = part["factor"].isin(CLINICAL)
+            counts = counts.mask(
+                is_clinical, part["patients"].astype(int).astype(str) + " patients"
+            )
+        labels = prefix + part["level"].str[:28] + " (" + counts + ")"
         _rows(axes, list(labels), metrics.chance)
         axes.set(
             title=f"{TITLES[metrics.adjusted]} by {title}", xlim=(2 * metrics.chance - 1, 1.02)
@@ -203,7 +209,7 @@ def training_size(results: Results) -> Figure | None:
         axes.plot(own["n_train"], own["mean"], "o-", color=colour, markersize=4, label=title)
     axes.axhline(metrics.chance, color=MUTED, linestyle=":", linewidth=1)
     axes.set(xlabel="Training subjects in a fold", ylabel=TITLES[metrics.adjusted], xlim=(0, None))
-    figure.legend(loc="outside right center")
+    add_legend(figure)
     return figure
 
 
@@ -243,9 +249,7 @@ def audit(results: Results) -> Figure | None:
         1 / len(classes) if classes else 0,
         bool(classes),
     )
-    axes.set_title(
-        f"INVALID AS RESULTS: the {metric} that each protocol would report", color=WARNING
-    )
+    axes.set_title(f"INVALID AS RESULTS: {metric}", color=WARNING)
     return figure
 
 

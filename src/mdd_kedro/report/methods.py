@@ -6,20 +6,9 @@ from typing import Any
 
 from mdd_kedro.data.atlases.catalogue import TITLES
 from mdd_kedro.harmonize.covariate_model import covariate_name, varying
+from mdd_kedro.report.references import References
 from mdd_kedro.report.results import Results
 from mdd_kedro.validation.model import Study
-
-
-class References:
-    """Numbers each source as it is first cited."""
-
-    def __init__(self) -> None:
-        self.cited: list[str] = []
-
-    def __call__(self, source: str) -> str:
-        if source not in self.cited:
-            self.cited.append(source)
-        return f"[{self.cited.index(source) + 1}]"
 
 
 def _joined(sentences: Iterable[list[str]]) -> str:
@@ -34,7 +23,7 @@ def _atlas_title(results: Results) -> str | None:
     return TITLES.get(results.atlas.name, results.atlas.name)
 
 
-def context(results: Results) -> dict[str, Any]:
+def context(results: Results, cite: References) -> dict[str, Any]:
     """The sentences are functions, so that their sources are numbered in the order of the text."""
     modalities = results.sample.modalities
     title = _atlas_title(results)
@@ -42,7 +31,7 @@ def context(results: Results) -> dict[str, Any]:
     named = list(map(covariate_name, results.params.covariates))
     study = Study(
         params=results.params,
-        cite=References(),
+        cite=cite,
         atlas=f"the {title} atlas" if title not in (None, "custom") else "",
         dataset=results.dataset,
         simulated=results.simulated,

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from mdd_kedro.data.cohort.people import first_scans
 from mdd_kedro.errors import listed
 from mdd_kedro.estimators.registry import built_in, kinds_in
-from mdd_kedro.estimators.shared_steps import Embedding
 from mdd_kedro.evaluation.audit import PROTOCOLS
 from mdd_kedro.evaluation.design import examine_design
 from mdd_kedro.evaluation.metrics import with_people
@@ -20,12 +19,14 @@ from mdd_kedro.evaluation.subgroups import AGAINST_THE_REST
 from mdd_kedro.evaluation.verdicts import EVIDENCE
 from mdd_kedro.evaluation.yardstick import TITLES
 from mdd_kedro.modalities.kinds import PAPERS
-from mdd_kedro.report import contents, methods, style
+from mdd_kedro.modalities.matrices import Matrices
+from mdd_kedro.report import characteristics, contents, layout, methods, style
 from mdd_kedro.report.brains import explanation_figures
 from mdd_kedro.report.figures import CHARTS
 from mdd_kedro.report.invocation import invocation
 from mdd_kedro.report.legend import Legend
 from mdd_kedro.report.prediction_figures import prediction_figures
+from mdd_kedro.report.references import References
 from mdd_kedro.report.results import Results
 from mdd_kedro.validation.splits import has_fixed_folds
 
@@ -60,14 +61,14 @@ def templates(legend: Legend) -> Environment:
         "name": legend.titles.__getitem__,
     }
     environment.globals |= {"q": legend.question, "m": legend.metrics, "titles": TITLES}
+    environment.globals["numbered"] = layout.Numbers()
     environment.tests["known"] = math.isfinite
     return environment
 
 
-def _pictures(results: Results) -> tuple[dict[str, Figure], dict[str, str]]:
-    """What the modalities draw of themselves, and the captions."""
+def _pictures(results: Results, captions: dict[str, str]) -> dict[str, Figure]:
+    """What the modalities draw of themselves. ``captions`` gets theirs."""
     figures = {}
-    captions = {}
     for name in results.sample.modalities:
         modality = results.sample.having(name)[name]
         figure = style.blank()
@@ -75,21 +76,18 @@ def _pictures(results: Results) -> tuple[dict[str, Figure], dict[str, str]]:
             file = (name in PAPERS and modality.figure_name) or f"data_{name}"
             figures[file] = figure
             captions[file] = f"Modality {name} ({modality.title}). {caption}"
-    return figures, captions
+    return figures
 
 
 def _context(results: Results) -> dict[str, Any]:
     tables = {
         name: table.to_dict("records")
         for name, table in results.tables.items()
-        if name not in ("checkup", "all_predictions", "cross_attention_weights")
+        if name
+        not in ("checkup", "all_predictions", "cross_attention_weights", "connection_importance")
     }
-    vits = [
-        log
-        for step in results.steps
-        if isinstance(step, Embedding)
-        for log in results.logs[step.key]
-    ]
+    if "group_differences" in tables:
+        tables["group_differences"] = contents.leading_differences(results)
     verdicts = {row["model"]: row for row in tables["verdicts"]}
     followed, untested = contents.followed_confounds(results)
     return {
@@ -102,7 +100,6 @@ def _context(results: Results) -> dict[str, Any]:
         "untested": untested,
         "p": results.params,
         "tables": tables,
-        **methods.context(results),
         "sites": contents.site_table(results),
         "sex_shown": contents.sex_shown(results.subjects),
         "modalities": contents.modality_table(results),
@@ -116,8 +113,13 @@ def _context(results: Results) -> dict[str, Any]:
         "uncorrected": contents.uncorrected_subjects(results),
         "fixed_folds": has_fixed_folds(results.subjects),
         "grouped": "group" in results.subjects,
-        "untrained_vits": sum(log["best_epoch"] == 0 for log in vits),
-        "vits": len(vits),
+        "untrained_vits": contents.untrained_vits(results),
+        "best": contents.best_other_model(results),
+        "fold_sizes": contents.fold_sizes(results),
+        "characteristics": characteristics.by_group(results.subjects),
+        "matrices": [
+            name for name, one in results.sample.modalities.items() if isinstance(one, Matrices)
+        ],
         "protocols": PROTOCOLS,
         "against_the_rest": AGAINST_THE_REST,
         "audited": "audit" in tables
@@ -128,20 +130,37 @@ def _context(results: Results) -> dict[str, Any]:
 
 
 def render_report(results: Results, folder: Path | None = None) -> str:
-    """Return the page. Given a folder, also write each figure there as PNG and PDF."""
+    """Return the page. Given a folder, also write there each figure as PNG and PDF, and the references."""
+    tested = with_people(results.first_repeat, results.subjects)
+
+    captions: dict[str, str] = {}
+
+    def charts() -> dict[str, Figure]:
+        drawn = {chart.__name__: figure for chart in CHARTS if (figure := chart(results))}
+        drawn |= prediction_figures(
+            tested, results.tables["calibration"], results.lead, results.legend
+        )
+        return (
+            drawn
+            | explanation_figures(results.tables, results.legend)
+            | _pictures(results, captions)
+        )
+
     with mpl.rc_context(style.RC), warnings.catch_warnings():
         # A site may be named in a script that the font lacks. The tables show it.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figures, pictures = _pictures(results)
-        figures |= {chart.__name__: drawn for chart in CHARTS if (drawn := chart(results))}
-        tested = with_people(results.first_repeat, results.subjects)
-        figures |= prediction_figures(
-            tested, results.tables["calibration"], results.lead, results.legend
+        images = style.pictures(charts, results.simulated, folder)
+    cite = References()
+    page = (
+        templates(results.legend)
+        .get_template("report.html")
+        .render(
+            _context(results) | methods.context(results, cite),
+            images=images,
+            pictures=captions,
+            slopes=characteristics.calibration_slopes(tested),
         )
-        figures |= explanation_figures(results.tables, results.legend)
-        images = {
-            name: style.embed(figure, results.simulated, folder and folder / name)
-            for name, figure in figures.items()
-        }
-    page = templates(results.legend).get_template("report.html")
-    return page.render(_context(results), images=images, pictures=pictures)
+    )
+    if folder:
+        (folder / "references.bib").write_text(cite.as_bibtex(), "utf-8")
+    return layout.finished(page)

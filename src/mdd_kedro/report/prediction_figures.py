@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from mdd_kedro.data.cohort.question import contrasts
 from mdd_kedro.report.legend import Legend
-from mdd_kedro.report.style import INK, MUTED, canvas
+from mdd_kedro.report.style import INK, MUTED, add_legend, canvas
 
 
 def _diagonal(axes: Any, at: float = 0.5) -> None:
@@ -59,7 +59,7 @@ def _roc(table: pd.DataFrame, bins: pd.DataFrame, lead: str, legend: Legend) -> 
     whose = "" if question.is_binary else f", {legend.titles[lead]}"
     curves.set(title=f"ROC{whose}", xlabel="1 - specificity", ylabel="Sensitivity")
     calibration.set(title="Calibration", xlabel="Predicted probability", ylabel=fill(observed, 45))
-    figure.legend(loc="outside right center")
+    add_legend(figure)
     return figure
 
 
@@ -94,7 +94,13 @@ def _predicted_against_observed(
     own = table[table["model"] == lead]
     figure, (people, calibration) = canvas(3.7, 2)
     people.scatter(
-        own["label"], own["prediction"], 12, legend.colours[lead], alpha=0.45, linewidths=0
+        own["label"],
+        own["prediction"],
+        12,
+        legend.colours[lead],
+        alpha=0.45,
+        linewidths=0,
+        rasterized=True,
     )
     people.set(title=legend.titles[lead], xlabel=f"Observed {target}", ylabel=f"Predicted {target}")
     ends = own[["label", "prediction"]].to_numpy()
@@ -108,7 +114,7 @@ def _predicted_against_observed(
     calibration.set(title="Calibration", xlabel=f"Predicted {target}", ylabel="Mean observed")
     for axes in (people, calibration):
         _diagonal(axes, own["label"].mean())
-    figure.legend(loc="outside right center")
+    add_legend(figure)
     return figure
 
 

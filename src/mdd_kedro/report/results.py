@@ -49,7 +49,7 @@ class Results:
 
     @cached_property
     def lead(self) -> str:
-        return lead_model(self.models, self.subjects).name
+        return lead_model(self.models, self.subjects, self.params).name
 
     @property
     def first_repeat(self) -> pd.DataFrame:

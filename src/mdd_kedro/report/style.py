@@ -2,10 +2,16 @@
 
 import base64
 import io
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 INK = "#1c2530"
 MUTED = "#8a94a0"
@@ -30,23 +36,78 @@ RC: dict[Any, Any] = {
 }
 
 
+_PAGE_INCHES = 8.6
+_PHONE_INCHES = 3.9
+_PRINT_DPI = 300
+_SCREEN_DPI = 200
+_is_narrow = ContextVar("is_narrow", default=False)
+
+
+@contextmanager
+def narrow() -> Iterator[None]:
+    """Within this, charts are drawn for a phone: their panels stand above one another."""
+    token = _is_narrow.set(True)
+    try:
+        yield
+    finally:
+        _is_narrow.reset(token)
+
+
 def blank(height: float = 3) -> Figure:
-    return Figure((8.6, height), layout="constrained")
+    return Figure(
+        (_PHONE_INCHES if _is_narrow.get() else _PAGE_INCHES, height), layout="constrained"
+    )
 
 
 def canvas(height: float, columns: int = 1, rows: int = 1, **options: Any) -> tuple[Figure, Any]:
+    if _is_narrow.get():
+        figure = blank(height * columns * 0.9 + 0.4)
+        return figure, figure.subplots(rows * columns, squeeze=False).ravel()
     figure = blank(height)
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
+def add_legend(figure: Figure) -> None:
+    if _is_narrow.get():
+        figure.legend(loc="outside lower center", ncols=2)
+    else:
+        figure.legend(loc="outside right center")
+
+
 def embed(figure: Figure, simulated: bool, path: Path | None = None) -> str:
-    """Return the figure as a data URL. Given a path, also write a PNG and a PDF."""
+    """Return the figure as a data URL. Given a path, also write a PNG for print and a PDF."""
     if simulated:
         figure.suptitle("SIMULATED DATA", x=0.995, ha="right", size=7, color=WARNING, weight="bold")
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=200)
+    dpi = _PRINT_DPI if path else _SCREEN_DPI
+    figure.set_dpi(dpi)
+    drawn = FigureCanvasAgg(figure)
+    drawn.draw()
+    image = Image.fromarray(np.asarray(drawn.buffer_rgba())).convert("RGB")
     if path:
-        path.with_suffix(".png").write_bytes(png.getvalue())
+        image.save(path.with_name(f"{path.name}.png"), dpi=(dpi, dpi), compress_level=3)
         figure.set_layout_engine("none")  # it has just run
-        figure.savefig(path.with_suffix(".pdf"))
+        figure.savefig(path.with_name(f"{path.name}.pdf"), dpi=_PRINT_DPI)
+        size = (image.width * _SCREEN_DPI // dpi, image.height * _SCREEN_DPI // dpi)
+        image = image.resize(size, Image.Resampling.LANCZOS)
+    png = io.BytesIO()
+    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+class Picture(NamedTuple):
+    """A figure as data URLs."""
+
+    wide: str
+    narrow: str
+
+
+def pictures(
+    draw: Callable[[], Mapping[str, Figure]], simulated: bool, folder: Path | None = None
+) -> dict[str, Picture]:
+    """Draw the charts twice, for a page and for a phone. Given a folder, save the first there."""
+    with narrow():
+        for_phone = {name: embed(figure, simulated) for name, figure in draw().items()}
+    return {
+        name: Picture(embed(figure, simulated, folder and folder / name), for_phone[name])
+        for name, figure in draw().items()
+    }

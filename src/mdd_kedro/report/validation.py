@@ -1,5 +1,6 @@
 """The external-validation page, for new people whose labels are known."""
 
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
@@ -8,7 +9,7 @@ import pandas as pd
 from mdd_kedro.data.cohort.question import count_classes
 from mdd_kedro.evaluation.metrics import with_people
 from mdd_kedro.evaluation.subgroups import calibration
-from mdd_kedro.report import style
+from mdd_kedro.report import layout, style
 from mdd_kedro.report.legend import Legend
 from mdd_kedro.report.page import templates
 from mdd_kedro.report.prediction_figures import prediction_figures
@@ -23,16 +24,16 @@ def validation_page(
     simulated: bool,
     legend: Legend,
 ) -> str:
+    bins = calibration(predictions, subjects)
+    lead = predictions["model"].iloc[0]
+    draw = partial(prediction_figures, with_people(predictions, subjects), bins, lead, legend)
     with mpl.rc_context(style.RC):
-        bins = calibration(predictions, subjects)
-        lead = predictions["model"].iloc[0]
-        figures = prediction_figures(with_people(predictions, subjects), bins, lead, legend)
-        images = {name: style.embed(figure, simulated) for name, figure in figures.items()}
+        images = style.pictures(draw, simulated)
     scored = subjects[
         subjects["subject_id"].isin(predictions["subject_id"][predictions["model"] == lead])
     ]
     overall = results["factor"] == "all"
-    return (
+    return layout.finished(
         templates(legend)
         .get_template("validation.html")
         .render(

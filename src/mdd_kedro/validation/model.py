@@ -152,8 +152,11 @@ Kinds = Mapping[str, type[Modality]]
 """A study's modalities by name, as far as the choice of its models depends on them."""
 
 
-def lead_model(models: Sequence[Model], subjects: pd.DataFrame) -> Model:
-    """The headline's model: the first that serves half the subjects. So it is never picked by its score."""
+def lead_model(models: Sequence[Model], subjects: pd.DataFrame, params: Parameters) -> Model:
+    """The headline's: ``primary_model``, or the first that serves half the subjects. Scores have no say."""
+    for model in models:
+        if model.name.lower() == (params.primary_model or "").lower():
+            return model
     imaging = [model for model in models if model.reads] or models
     return max(imaging, key=lambda model: min(float(model.serves(subjects).mean()), 0.5))
 

@@ -30,13 +30,9 @@ def describe_weights(study: Study, learners: str = "Networks") -> str:
     names = dict.fromkeys(["site", "age", "sex", *map(covariate_name, study.params.covariates)])
     names.pop(covariate_name(question.target), None)
     if question.is_score:
-        source = study.cite("Robinson 1988, Econometrica 56:931")
+        source = study.cite("Robinson 1988")
         return f"{learners} learned what {listed(list(names))} left of {question.target} {source}."
-    source = study.cite(
-        "Li, Morgan and Zaslavsky 2018, Journal of the American Statistical Association 113:390"
-        if question.is_binary
-        else "Li and Li 2019, Annals of Applied Statistics 13:2389"
-    )
+    source = study.cite("Li, Morgan and Zaslavsky 2018" if question.is_binary else "Li and Li 2019")
     return (
         f"{learners} learned under overlap weights {source}, which make {question.target} "
         f"independent of {listed(list(names))}."

@@ -1,5 +1,5 @@
 class: mdd_kedro.estimators.shelf.svm.RbfSVM
 regressor: mdd_kedro.estimators.shelf.svm.RbfSVR
 title: RBF SVM
-citation: Cortes and Vapnik 1995, Machine Learning 20:273
+citation: Cortes and Vapnik 1995
 search: {C: [1, 10, 100], gamma: [0.1, 1]}

@@ -126,8 +126,8 @@ class Trainer:
             weight_decay=optimiser.weight_decay,
             fused=True,
         )
-        replays = runtime.device.type == "cuda" and self.is_replayable and inputs.is_resident
-        self._replay = Replay() if replays else None
+        can_replay = runtime.device.type == "cuda" and self.is_replayable and inputs.is_resident
+        self._replay = Replay() if runtime.cuda_graphs and can_replay else None
 
     def _run(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         return self._replay(function, rows) if self._replay else function(rows)

@@ -18,7 +18,7 @@ from mdd_kedro.data.scans.connectivity import to_matrices
 from mdd_kedro.errors import require_extra
 from mdd_kedro.estimators.shared_steps import graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Trainer, evaluate
+from mdd_kedro.estimators.training.loop import Progress, Trainer, evaluate
 from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
 from mdd_kedro.estimators.training.stack import midpoints, usable_terms
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
@@ -143,7 +143,11 @@ class InnerFit(NamedTuple):
     networks: list[RegionalNetwork]
     centres: Array
     held_out: Array  # each subject's terms from the network that never saw that subject
-    stopping_loss: float
+    progress: list[Progress]
+
+    @property
+    def stopping_loss(self) -> float:
+        return float(np.mean([one.least_loss for one in self.progress]))
 
 
 def _corresponding(sources: Sequence[Modality]) -> list[list[bool]]:
@@ -190,7 +194,7 @@ class InnerFolds:
     def fit(self, params: EnsembleParams, name: str = "final") -> InnerFit:
         networks = []
         centres = []
-        losses = []
+        progress = []
         held_out = np.empty((*self.usable.shape, len(self.targets.prior)))
         for i, split in enumerate(self.splits):
             torch.manual_seed(split.seed)
@@ -201,11 +205,11 @@ class InnerFolds:
             trainer = Trainer(
                 network, self.inputs, self.targets, split, params, runtime, network.head
             )
-            losses.append(trainer.fit(params).least_loss)
+            progress.append(trainer.fit(params))
             centres.append(self._centres(network, split, runtime))
             held_out[split.test] = _terms(network, self.graphs, split.test, runtime) - centres[-1]
             networks.append(network)
-        return InnerFit(networks, np.mean(centres, 0), held_out, float(np.mean(losses)))
+        return InnerFit(networks, np.mean(centres, 0), held_out, progress)
 
 
 def train_member(
@@ -231,4 +235,6 @@ def train_member(
         )
     fit = inner.fit(params)
     log = {"trials": trials} | inner.runtime.usage()
+    for number, progress in enumerate(fit.progress, 1):
+        log |= {f"network{number}_{name}": value for name, value in progress.curves().items()}
     return NetworkMember(fit.networks, fit.centres, sources, k), fit.held_out, log

@@ -25,10 +25,11 @@ class Runtime:
     requested_device: str = "auto"
     precision: str = "float32"
     checkpoint: Path | None = None  # a file from which an interrupted fit goes on
+    cuda_graphs: bool = False
 
     @classmethod
     def of(cls, params: "Parameters", checkpoint: Path | None = None) -> "Runtime":
-        return cls(params.device, params.precision, checkpoint)
+        return cls(params.device, params.precision, checkpoint, params.cuda_graphs)
 
     @cached_property
     def device(self) -> torch.device:

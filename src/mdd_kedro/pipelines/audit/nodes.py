@@ -74,6 +74,7 @@ def run_shortcuts(plan: Plan, cache: Stage) -> Entries:
 
 
 def tabulate_audit(plan: Plan, fits: Entries) -> Tables:
+    """Set side by side what each protocol would have reported."""
     tables = {}
     for atlas in plan.data:
         rows = [

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mdd_kedro.datasets.results import Earlier
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.engine.store import Record, Task
@@ -15,9 +16,10 @@ from mdd_kedro.evaluation.paper_tables import paper_tables
 from mdd_kedro.evaluation.tables import TABLES, Evaluation, origin
 from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.parameters import Parameters
-from mdd_kedro.pipelines.fitting import Fits, StoredFold
+from mdd_kedro.pipelines.fitting import ABLATED, Fits, StoredFold
 from mdd_kedro.pipelines.plan import AtlasData, Partition, Plan, Tables
 from mdd_kedro.validation.model import Model, all_code, any_torch
+from mdd_kedro.validation.predictions import ablated_predictions
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +33,29 @@ def _evaluations(plan: Plan, predictions: Tables, ablated: Tables) -> dict[str, 
     }
 
 
+def _ablated(plan: Plan, fits: Fits) -> Tables:
+    tables = {}
+    for atlas in plan.data:
+        parts = [
+            part
+            for model in plan.models
+            for one in plan.partitions_of(atlas, model)
+            for part in ablated_predictions(
+                plan.subjects, one.split, model, fits.entry(one, model)[ABLATED]
+            )
+        ]
+        if parts:
+            tables[atlas] = pd.concat(parts, ignore_index=True)
+    return tables
+
+
 def _of_atlas(atlas: str, entries: Entries, name: str) -> list[Any]:
     return [entry.meta[name] for key, entry in entries.items() if key.startswith(f"{atlas}/")]
 
 
-def evaluate_models(plan: Plan, predictions: Tables, ablated: Tables) -> list[Tables]:
+def evaluate_models(plan: Plan, predictions: Tables, fits: Fits) -> list[Tables]:
     """Score, compare and judge the models."""
-    evaluations = _evaluations(plan, predictions, ablated)
+    evaluations = _evaluations(plan, predictions, _ablated(plan, fits))
     tables = ({atlas: getattr(own, name) for atlas, own in evaluations.items()} for name in TABLES)
     return [{atlas: one for atlas, one in own.items() if one is not None} for own in tables]
 
@@ -46,9 +64,8 @@ def _recognise(_: Path, stored: StoredFold, modality: str) -> Record:
     return Record(meta={"counts": site_recognition.recognised(stored.open(), modality)})
 
 
-def recognise_sites(plan: Plan, cache: Stage, harmonizers: Entries) -> Entries:
+def recognise_sites(plan: Plan, cache: Stage, fits: Fits) -> Entries:
     """Try to name each validation subject's site, before and after harmonisation."""
-    fits = Fits({"harmonizers": harmonizers})
     tasks = {}
     for modality in plan.modalities:
         splits = site_recognition.splits_to_examine(plan.splits, plan.subjects, modality)
@@ -129,11 +146,11 @@ def compare_atlases(plan: Plan, predictions: Tables) -> list[Tables]:
     ]
 
 
-def tabulate_study(own: Tables, stored: Tables, records: dict[str, dict[str, Any]]) -> Tables:
+def tabulate_study(own: Tables, earlier: Earlier) -> Tables:
     """Tables 4 to 7, for this run's atlases and any other that the study has results for."""
     parts = []
-    for atlas, metrics in (stored | own).items():
-        record = records.get(atlas, {})
+    for atlas, metrics in (earlier["metrics"] | own).items():
+        record = earlier["run"].get(atlas, {})
         data = origin(bool(record.get("simulated")))
         label = atlas if record.get("uses_atlas", True) else "none"
         parts.append(

@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from mdd_kedro.pipelines.explain import nodes
+from mdd_kedro.pipelines.explain import groups, nodes
 
 
 def create_pipeline() -> Pipeline:
@@ -10,6 +10,7 @@ def create_pipeline() -> Pipeline:
         "region_importance",
         "connection_importance",
         "modality_importance",
+        "network_importance",
         "cross_attention_weights",
     ]
     return Pipeline(
@@ -37,6 +38,15 @@ def create_pipeline() -> Pipeline:
                 ["cache", "region_importance", "located_atlases"],
                 "painted_maps",
                 name="paint_maps",
+            ),
+            Node(
+                groups.compare_groups, ["plan", "cache"], "described_groups", name="compare_groups"
+            ),
+            Node(
+                groups.tabulate_groups,
+                ["plan", "described_groups"],
+                ["group_differences", "network_components"],
+                name="tabulate_groups",
             ),
             Node(nodes.publish_maps, "painted_maps", "importance_maps", name="publish_maps"),
         ]

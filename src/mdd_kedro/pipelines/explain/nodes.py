@@ -10,6 +10,7 @@ from mdd_kedro.data.atlases import catalogue
 from mdd_kedro.data.atlases.atlas import Atlas, load_atlas
 from mdd_kedro.data.atlases.files import locate
 from mdd_kedro.data.cohort.availability import concerning
+from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.data.cohort.records import Cohort
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
@@ -18,6 +19,8 @@ from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.registry import among
 from mdd_kedro.evaluation.verdicts import EVIDENCE
 from mdd_kedro.explain import importance
+from mdd_kedro.explain.networks import network_names, network_table
+from mdd_kedro.explain.patterns import fold_patterns
 from mdd_kedro.explain.regions import describe_regions, write_map
 from mdd_kedro.pipelines.fitting import Fits, StoredFold
 from mdd_kedro.pipelines.plan import Plan, Tables
@@ -41,7 +44,9 @@ def _attribute(_: Path, stored: StoredFold, model: Model) -> Record:
     # These weights only average the results; nothing learns from them.
     targets = Targets.of(concerning(partition.data.subjects, model.reads), stored.params.covariates)
     targets = targets.select(partition.split.test)
-    return Record(importance.fold_importance(stored.open(), model, targets))
+    fold = stored.open()
+    parts = importance.fold_importance(fold, model, targets)
+    return Record(parts and parts | fold_patterns(fold, model))
 
 
 def attribute_folds(plan: Plan, cache: Stage, fits: Fits) -> Entries:
@@ -86,26 +91,35 @@ def _over_folds(stored: list[Arrays]) -> Arrays:
 def tabulate_importance(
     plan: Plan, attributions: Entries, atlases: dict[str, Atlas], verdicts: Tables
 ) -> list[Tables]:
-    """Return the tables of regions, of connections, of modalities and of attention."""
-    parts: list[dict[str, list[pd.DataFrame]]] = [defaultdict(list) for _ in range(4)]
+    """Return the tables of regions, of connections, of modalities, of networks and of attention."""
+    parts: list[dict[str, list[pd.DataFrame]]] = [defaultdict(list) for _ in range(5)]
+    question = Question.of(plan.subjects)
     ratio = 1 / (len(plan.splits) / plan.params.cv.repeats - 1)
     for atlas, data in plan.data.items():
-        regions = describe_regions(atlases[atlas], data.open().modalities)
+        regions = {
+            name: nodes.assign(
+                network=network_names(atlas, nodes) if nodes["x"].notna().all() else None
+            )
+            for name, nodes in describe_regions(atlases[atlas], data.open().modalities).items()
+        }
         for explained in _models(plan):
             model = explained.name
             partitions = plan.partitions_of(atlas, explained)
             folds = _over_folds([attributions[one.name(model)].arrays() for one in partitions])
             has_evidence = verdicts[atlas].set_index("model")["verdict"][model] == EVIDENCE
             modalities = importance.modality_table(folds, regions, ratio)
+            by_region = importance.region_table(folds, regions, question)
             tables = [
-                importance.region_table(folds, regions),
-                importance.connection_table(folds, regions),
+                by_region,
+                importance.connection_table(folds, regions, question),
                 modalities.assign(stable=modalities["stable"] & has_evidence),
+                network_table(by_region),
             ]
             if any(name.startswith("attention.") for name in folds):
                 tables.append(importance.attention_table(folds, regions))
             for part, table in zip(parts, tables, strict=False):
-                part[atlas].append(table.assign(model=model, data=plan.origin))
+                if len(table) or part is parts[1]:  # the table of connections is always written
+                    part[atlas].append(table.assign(model=model, data=plan.origin))
     return [
         {atlas: pd.concat(tables, ignore_index=True) for atlas, tables in part.items()}
         for part in parts
@@ -135,4 +149,5 @@ def paint_maps(cache: Stage, tables: Tables, atlases: dict[str, Atlas]) -> Entri
 
 
 def publish_maps(painted: Entries) -> dict[str, list[Path]]:
+    """Copy the images to the results."""
     return {atlas: sorted(entry.path.glob("*.nii.gz")) for atlas, entry in painted.items()}

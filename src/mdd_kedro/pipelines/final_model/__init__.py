@@ -7,7 +7,7 @@ from mdd_kedro.pipelines.final_model import nodes
 
 def create_pipeline(study: Pipeline) -> Pipeline:
     training = study.from_inputs("plan").to_outputs("fits")
-    of_study = ["atlases", "candidates", "predictions", "summary", "verdicts"]
+    of_study = ["candidates", "predictions", "summary", "verdicts"]
     final = training + Pipeline(
         [
             Node(nodes.plan_final_fit, "study_plan", "plan", name="plan_final_fit"),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,8 @@ from mdd_kedro.bundle.reading import describe_reading
 from mdd_kedro.bundle.register import Register
 from mdd_kedro.data.cohort.question import count_classes
 from mdd_kedro.data.cohort.records import Cohort
-from mdd_kedro.datasets.tracking import Run
+from mdd_kedro.datasets.tracking import Run, Runs
 from mdd_kedro.engine.fingerprint import fingerprint
-from mdd_kedro.engine.stage import Entries
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.shared_steps import Harmonization
 from mdd_kedro.evaluation.yardstick import yardstick
@@ -91,7 +91,6 @@ def _card(
 def assemble_bundles(
     plan: Plan,
     fits: Fits,
-    atlases: Entries,
     cohort: Cohort,
     predictions: Tables,
     summaries: Tables,
@@ -124,27 +123,30 @@ def assemble_bundles(
             "site_offsets": {},
             "card": _card(plan, data, summaries[data.atlas], verdicts[data.atlas]),
         }
-        arrays |= _fitted_arrays(fold) | prefixed("atlas.", atlases[data.atlas].arrays())
+        arrays |= _fitted_arrays(fold) | prefixed("atlas.", plan.atlases[data.atlas].arrays())
         stored = storage.Stored(description, arrays, Register.of(sample).arrays)
         bundles[data.atlas] = Bundle(stored, trust=[own["kind"] for own in sources.values()])
     return bundles
 
 
-def describe_models(plan: Plan, bundles: dict[str, Path]) -> list[Run]:
-    """An MLflow run for each bundle."""
-    return [
-        Run(
-            key=fingerprint(storage.read_manifest(folder)),
-            name=f"{'SIMULATED ' * plan.simulated}{plan.label(atlas)} final model",
-            params={"atlas": atlas, "n_train": len(plan.subjects)},
-            tags={
-                "atlas": atlas,
-                "data_fingerprint": plan.data[atlas].key,
-                "simulated": str(plan.simulated).lower(),
-            },
-            metrics={},
-            bundle=folder,
-        )
+def _run_of(plan: Plan, atlas: str, folder: Path) -> Run:
+    return Run(
+        name=f"{'SIMULATED ' * plan.simulated}{plan.label(atlas)} final model",
+        params={"atlas": atlas, "n_train": len(plan.subjects)},
+        tags={
+            "atlas": atlas,
+            "data_fingerprint": plan.data[atlas].key,
+            "simulated": str(plan.simulated).lower(),
+        },
+        metrics={},
+        bundle=folder,
+    )
+
+
+def describe_models(plan: Plan, bundles: dict[str, Path]) -> Runs:
+    """Log each bundle to MLflow, as a model in a run of its own."""
+    return {
+        fingerprint(storage.read_manifest(folder)): partial(_run_of, plan, atlas, folder)
         for atlas, folder in bundles.items()
         if plan.params.tracking.enabled
-    ]
+    }

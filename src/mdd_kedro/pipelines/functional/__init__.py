@@ -14,4 +14,6 @@ def connect_regions(plan: Plan, cache: Stage, harmonizers: Entries) -> Entries:
 
 def create_pipeline() -> Pipeline:
     inputs = ["plan", "cache", "harmonizers"]
-    return Pipeline([Node(connect_regions, inputs, "functional_graphs", name="connect_regions")])
+    return Pipeline(
+        [Node(connect_regions, inputs, "functional_graphs", name="build_functional_graphs")]
+    )

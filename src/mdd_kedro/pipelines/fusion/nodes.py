@@ -3,9 +3,9 @@
 import pandas as pd
 
 from mdd_kedro.engine.stage import Entries, Stage
-from mdd_kedro.pipelines.fitting import ABLATED, PREDICTED, Fits, fit_stacks, fit_stage
+from mdd_kedro.pipelines.fitting import PREDICTED, Fits, fit_stacks, fit_stage
 from mdd_kedro.pipelines.plan import Plan, Tables
-from mdd_kedro.validation.predictions import ablated_predictions, fold_predictions, published
+from mdd_kedro.validation.predictions import fold_predictions, published
 
 
 def train_networks(plan: Plan, cache: Stage, **shared: Entries) -> Entries:
@@ -38,19 +38,14 @@ def gather_fits(**stages: Entries) -> Fits:
     return Fits(stages)
 
 
-def collect_predictions(plan: Plan, fits: Fits) -> tuple[Tables, Tables, Tables]:
-    """Return the first repeat, which has each subject once per model; all repeats; and the ablations."""
+def collect_predictions(plan: Plan, fits: Fits) -> tuple[Tables, Tables]:
+    """Gather each fold's test predictions: those of the first repeat, and those of all."""
     every = {}
-    ablated = {}
     for atlas in plan.data:
-        tables = []
-        variants = []
-        for model in plan.models:
-            for one in plan.partitions_of(atlas, model):
-                entry = fits.entry(one, model)
-                tables.append(fold_predictions(plan.subjects, one.split, model, entry[PREDICTED]))
-                variants += ablated_predictions(plan.subjects, one.split, model, entry[ABLATED])
+        tables = [
+            fold_predictions(plan.subjects, one.split, model, fits.entry(one, model)[PREDICTED])
+            for model in plan.models
+            for one in plan.partitions_of(atlas, model)
+        ]
         every[atlas] = pd.concat(tables, ignore_index=True)
-        if variants:
-            ablated[atlas] = pd.concat(variants, ignore_index=True)
-    return {atlas: published(table) for atlas, table in every.items()}, every, ablated
+    return {atlas: published(table) for atlas, table in every.items()}, every

@@ -25,6 +25,7 @@ Records = dict[str, dict[str, Any]]
 def open_inputs(
     bundles: list[Path], cohorts: list[Path], parameters: dict[str, Any]
 ) -> tuple[Bundle, Cohort]:
+    """Load the bundle, and read the table of new people."""
     if not (bundles and cohorts):
         raise StudyError("This pipeline needs --params bundle=<folder>,cohort=<table or folder>.")
     params = Parameters.model_validate(parameters)
@@ -37,6 +38,7 @@ def open_inputs(
 def score_people(
     bundle: Bundle, cohort: Cohort, parameters: dict[str, Any]
 ) -> tuple[Prediction, Records]:
+    """Score the new people with each model that their data allow."""
     params = Parameters.model_validate(parameters)
     scored = bundle.predict(cohort, params.structural_tables, params.models)
     record = {
@@ -93,6 +95,7 @@ def _validate(bundle: Bundle, scored: Prediction, simulated: bool) -> tuple[Any,
 def tabulate_scores(
     bundle: Bundle, scored: Prediction, records: Records, params: ExplainParams
 ) -> list[dict[str, Any]]:
+    """Write the scores and flags, and validate them where the labels are known."""
     ((atlas, record),) = records.items()
     model = params.models[0] if params.models else None
     explanation = bundle.explain(scored, params.subject, model) if params.subject else None
@@ -121,4 +124,5 @@ def tabulate_scores(
 
 
 def calibrate_sites(bundle: Bundle, reference: Cohort, tables: list[str]) -> dict[str, Bundle]:
+    """Extend the bundle to the sites of the reference scans."""
     return {bundle.description["atlas"]: bundle.calibrate(reference, tables)}

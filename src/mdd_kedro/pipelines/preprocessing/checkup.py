@@ -103,6 +103,7 @@ def describe_run(
 def list_findings(
     findings: pd.DataFrame, records: dict[str, dict[str, Any]]
 ) -> tuple[Tables, Tables]:
+    """Write down what the check-up found, and who is excluded for it."""
     if len(findings):
         where = Path(next(iter(records.values()))["folder"], "checkup.csv")
         log.info(

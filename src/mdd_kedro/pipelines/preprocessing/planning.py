@@ -11,7 +11,7 @@ from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.estimators.registry import choose_models
 from mdd_kedro.parameters import CvParams, Parameters
 from mdd_kedro.pipelines.fitting import fit_stage
-from mdd_kedro.pipelines.plan import AtlasData, Plan
+from mdd_kedro.pipelines.plan import AtlasData, Plan, Tables
 from mdd_kedro.pipelines.stored_modalities import StoredModality
 from mdd_kedro.validation import splits
 
@@ -28,6 +28,9 @@ def plan_study(
     subjects: pd.DataFrame,
     split_table: pd.DataFrame,
     modalities: Entries,
+    atlases: Entries,
+    checkup: Tables,
+    _: object,
     parameters: dict[str, Any],
 ) -> Plan:
     """Choose the models that the cohort allows, and tie them to its data and folds."""
@@ -42,7 +45,8 @@ def plan_study(
         log.info("Each test site is new to its fold's models, so its scans get no site correction.")
     for gaps in (gaps for own in data.values() for gaps in own.gaps):
         gaps.require_agreement(subjects["row"].to_numpy()[split.test] for split in folds)
-    return Plan(params, data, folds, models, cohort.kind, cohort.simulated)
+    findings = next(iter(checkup.values()))
+    return Plan(params, data, folds, models, cohort.kind, cohort.simulated, atlases, findings)
 
 
 def fit_harmonizers(plan: Plan, cache: Stage) -> Entries:

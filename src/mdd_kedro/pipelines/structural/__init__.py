@@ -26,7 +26,7 @@ def create_pipeline() -> Pipeline:
                 connect_embeddings,
                 [*inputs, "vits"],
                 "structural_graphs",
-                name="connect_embeddings",
+                name="build_structural_graphs",
             ),
         ]
     )

@@ -127,13 +127,15 @@ def judge_cohort(design, seed, models, effect=0.0, params=None, covariates=("age
     return tables.verdicts.join(means, on="model")
 
 
-def verdicts(cohorts, names, models, effect, first_seed, covariates):
+def verdicts(cohorts, names, models, effect, first_seed, covariates, folds):
     """How many of the cohorts get each verdict."""
+    params = folds and Parameters(cv={"folds": folds}, covariates=covariates)
     tables = []
     for design in names:
         seeds = range(first_seed, first_seed + cohorts)
         jobs = (
-            delayed(judge_cohort)(design, seed, models, effect, None, covariates) for seed in seeds
+            delayed(judge_cohort)(design, seed, models, effect, params, covariates)
+            for seed in seeds
         )
         table = pd.concat(Parallel(-1)(jobs)).assign(design=design)
         counts = table.groupby(["design", "model"], sort=False).agg(
@@ -167,6 +169,7 @@ if __name__ == "__main__":
     )
     own.add_argument("--models", nargs="+", default=_LINEAR.split(","))
     own.add_argument("--effect", type=float, default=0.0, help="1 is a strong one")
+    own.add_argument("--folds", type=int, help="by default, 3 and 10 in turn")
     own.add_argument("--first-seed", type=int, default=0)
     own.add_argument("--covariates", nargs="+", default=["age", "sex"])
     options = parser.parse_args()
@@ -182,5 +185,6 @@ if __name__ == "__main__":
             options.effect,
             options.first_seed,
             options.covariates,
+            options.folds,
         )
     print("SIMULATED DATA", table.to_string(float_format="%.3f"), sep="\n")

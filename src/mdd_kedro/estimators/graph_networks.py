@@ -19,7 +19,7 @@ from mdd_kedro.validation.targets import describe_weights
 if TYPE_CHECKING:
     from mdd_kedro.nn.fusion import GraphClassifier
     from mdd_kedro.parameters import Parameters
-    from mdd_kedro.parameters.models import Optimiser
+    from mdd_kedro.parameters.models import GraphOptimiser
 
 _PAPER = "Alotaibi and Alhothali 2026"
 _STRUCTURE = Neighbours("structural", Embedding("structural"))
@@ -47,8 +47,8 @@ class GraphNetwork(Model):
         self.reads = tuple(graphs.name for graphs in self.inputs)
         self.needs = self.inputs
 
-    def optimiser(self, params: Parameters) -> Optimiser:
-        own: Optimiser = getattr(params.fusion, self.optimiser_name)
+    def optimiser(self, params: Parameters) -> GraphOptimiser:
+        own: GraphOptimiser = getattr(params.fusion, self.optimiser_name)
         return own
 
     def settings(self, params: Parameters) -> dict[str, Any]:
@@ -92,6 +92,7 @@ class GraphNetwork(Model):
             f"trained with Adam in batches of {params.fusion.batch_size} for at most "
             f"{params.fusion.epochs} epochs and stopped early on about "
             f"{params.cv.validation_share:.0%} of the training subjects.",
+            "Node features were scaled so that regions differed four times as much as people.",
             *self._fusion(study),
             describe_weights(study),
         ]
@@ -107,11 +108,15 @@ class GraphNetwork(Model):
                 f"{study.params.fusion.attention_heads} heads, before they were averaged, joined and "
                 "passed to a two-layer perceptron."
             )
+        scaled = (
+            "In a fusion, each modality was scaled by how well a ridge predicted from it within the "
+            "fold, relative to the best."
+        )
         if list(study.modalities) == list(CROSS_ATTENTION.reads):
-            return [how]
+            return [how, scaled]
         others = [name for name in study.modalities if name not in self.reads]
         without = f"; {listed(others)} had no regions to form a graph" * bool(others)
-        return [f"The fusion networks joined {listed(self.reads)}{without}.", how]
+        return [f"The fusion networks joined {listed(self.reads)}{without}.", how, scaled]
 
 
 CROSS_ATTENTION = GraphNetwork(

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from mdd_kedro.arrays import Array, Rows
 from mdd_kedro.data.cohort.availability import concerning
@@ -18,6 +17,7 @@ from mdd_kedro.estimators.shared_steps import FittedHarmonization, Harmonization
 from mdd_kedro.estimators.training.classifier import network_inputs
 from mdd_kedro.estimators.training.loop import Trainer, network_scores
 from mdd_kedro.estimators.training.runtime import Runtime
+from mdd_kedro.estimators.training.starts import started_classifier
 from mdd_kedro.evaluation.audit import FIXED_TEST_FITS
 from mdd_kedro.evaluation.metrics import scores, with_people
 from mdd_kedro.evaluation.permutation import shuffle_labels
@@ -121,8 +121,7 @@ class Audit:
         runtime = Runtime.of(self.params)
         inputs = network_inputs(self.model, training)
         test_inputs = network_inputs(self.model, fold.testing)
-        torch.manual_seed(fold.split.seed)
-        network = self.model.new_network(training)
+        network = started_classifier(self.model, training)
         unweighted = training.targets.unbalanced()
         optimiser = self.model.optimiser(self.params)
         trainer = Trainer(network, inputs, unweighted, training.split, optimiser, runtime)

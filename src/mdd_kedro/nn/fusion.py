@@ -20,6 +20,21 @@ def _others(h: Sequence[Tensor], own: int) -> Tensor:
     return rest[0] if len(rest) == 1 else torch.cat(rest, 1)
 
 
+class NodeScaling(nn.Module):
+    """A fixed factor for all of a graph's node features, and a fixed shift for each."""
+
+    factor: Tensor
+    shift: Tensor  # [regions, features]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("factor", torch.ones(()), persistent=False)
+        self.register_buffer("shift", torch.zeros(()), persistent=False)
+
+    def forward(self, graph: Graph) -> Graph:
+        return graph._replace(nodes=torch.addcmul(self.shift, self.factor, graph.nodes))
+
+
 class CrossAttention(nn.Module):
     """Each modality's nodes attend to those of all the others. They may differ in number.
 
@@ -31,6 +46,8 @@ class CrossAttention(nn.Module):
         last_first = [Attention(width, heads) for _ in range(modalities)]  # as in Eq. 22 and 25
         self.attention = nn.ModuleList(reversed(last_first))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(modalities))
+        for attention in last_first:  # so no modality starts out disturbed by the others
+            nn.init.zeros_(attention.out.weight)
 
     def weights(self, h: Sequence[Tensor], own: int) -> Tensor:
         """``[batch, own nodes, all others' nodes]``."""
@@ -60,6 +77,7 @@ class GraphClassifier(nn.Module):
     ) -> None:
         super().__init__()
         width = params.width
+        self.scalings = nn.ModuleList(NodeScaling() for _ in features)
         self.encoders = nn.ModuleList(
             GATEncoder(n, width, params.gat_heads, params.edge_weights) for n in features
         )
@@ -71,8 +89,12 @@ class GraphClassifier(nn.Module):
             nn.Linear(params.mlp_width, outputs),  # Eq. 20
         )
 
+    def encode(self, *graphs: Graph) -> list[Tensor]:
+        steps = zip(self.scalings, self.encoders, graphs, strict=True)
+        return [encode(scale(graph)) for scale, encode, graph in steps]
+
     def forward(self, *graphs: Graph) -> Tensor:
-        h = [encode(graph) for encode, graph in zip(self.encoders, graphs, strict=True)]
+        h = self.encode(*graphs)
         if self.cross is not None:
             h = self.cross(*h)
         logits: Tensor = self.mlp(torch.cat([nodes.mean(1) for nodes in h], 1))  # Eq. 16 and 17

@@ -16,6 +16,10 @@ from mdd_kedro.nn.patch_embedding import PatchEmbedding
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import VitParams
 
+TOKEN_SD = 0.25
+_POSITION_SD = 1.0  # well above that, so that a region has much the same neighbours in everyone
+_BRANCH_SHARE = 0.1
+
 
 class EncoderLayer(nn.Module):
     def __init__(self, params: VitParams) -> None:
@@ -26,6 +30,9 @@ class EncoderLayer(nn.Module):
         self.expand = TokenLinear(params.width, params.mlp_width)
         self.contract = TokenLinear(params.mlp_width, params.width)
         self.drop = nn.Dropout(params.dropout)
+        with torch.no_grad():  # each layer starts by passing its tokens on almost as they are
+            for weight in (*self.attention.out.parameters(), *self.contract.parameters()):
+                weight.mul_(_BRANCH_SHARE)
 
     def forward(self, z: Tensor) -> Tensor:
         normed = self.norm1(z)
@@ -43,7 +50,7 @@ class RegionViT(nn.Module):
         tokens = layout.n_regions + 1
         self.patches = PatchEmbedding(layout, params.width)
         self.cls = nn.Parameter(torch.zeros(1, 1, params.width))
-        self.position = nn.Parameter(0.02 * torch.randn(1, tokens, params.width))
+        self.position = nn.Parameter(_POSITION_SD * torch.randn(1, tokens, params.width))
         self.layers = nn.Sequential(*(EncoderLayer(params) for _ in range(params.layers)))
         # From zero, the untrained network scores chance exactly: the mark an epoch has to beat.
         self.head = nn.Linear(tokens * params.width, outputs)

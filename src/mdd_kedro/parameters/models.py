@@ -67,14 +67,16 @@ class VitParams(Schedule, Optimiser):
         return self
 
 
-class ConcatParams(Optimiser):
+class GraphOptimiser(Optimiser):
+    min_steps: Annotated[int, Field(ge=0)] = 100
+    input_gain: Positive = 10
+
+
+class ConcatParams(GraphOptimiser):
+    input_gain: Positive = 1
     learning_rate: Positive = 1e-2
     weight_decay: Size = 1e-4
     dropout: Share = 0.5
-
-
-class SingleModalityParams(Optimiser):
-    min_steps: Annotated[int, Field(ge=0)] = 400  # its loss stays flat for about that long
 
 
 _OF_ONE_NETWORK = Use(("optimiser",), bundle=True)
@@ -88,9 +90,9 @@ class FusionParams(Schedule):
     attention_heads: Count = 8
     mlp_width: Count = 64
     edge_weights: bool = False
-    cross_attention: Annotated[Optimiser, _OF_ONE_NETWORK] = Optimiser()
+    cross_attention: Annotated[GraphOptimiser, _OF_ONE_NETWORK] = GraphOptimiser()
     concat: Annotated[ConcatParams, _OF_ONE_NETWORK] = ConcatParams()
-    single_modality: Annotated[SingleModalityParams, _OF_ONE_NETWORK] = SingleModalityParams()
+    single_modality: Annotated[GraphOptimiser, _OF_ONE_NETWORK] = GraphOptimiser()
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

@@ -14,6 +14,7 @@ from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
 from mdd_kedro.estimators.training.gradients import integrate
 from mdd_kedro.estimators.training.loop import Trainer, network_scores
 from mdd_kedro.estimators.training.runtime import Inputs, Runtime
+from mdd_kedro.estimators.training.starts import started_classifier
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.matrices import edge_sums
 from mdd_kedro.nn.fusion import GraphClassifier
@@ -61,7 +62,9 @@ class FittedClassifier(FittedModel):
     log: Mapping[str, Any] = field(default_factory=dict)
 
     def to_arrays(self) -> Arrays:
-        return prefixed("weights.", weights_of(self.network)) | self.link.to_arrays()
+        weights = prefixed("weights.", weights_of(self.network))
+        buffers = self.network.scalings.named_buffers(prefix="scalings")
+        return weights | {name: own.cpu().numpy() for name, own in buffers} | self.link.to_arrays()
 
     def predict(self, people: People) -> Array:
         inputs = network_inputs(self.model, people)
@@ -81,7 +84,7 @@ class FittedClassifier(FittedModel):
         """Where each modality's nodes look among the others'."""
         if (cross := self.network.cross) is None:
             return {}
-        h = [encode(graph) for encode, graph in zip(self.network.encoders, graphs, strict=True)]
+        h = self.network.encode(*graphs)
         return {
             f"attention.{name}": cross.weights(h, i).cpu().numpy()
             for i, name in enumerate(self.model.reads)
@@ -111,9 +114,8 @@ class FittedClassifier(FittedModel):
 def train_classifier(model: GraphNetwork, training: TrainingSet) -> FittedClassifier:
     params = training.params
     runtime = Runtime.of(params, training.checkpoint)
-    inputs = network_inputs(model, training)  # before seeding: loading a ViT draws numbers
-    torch.manual_seed(training.split.seed)
-    network = model.new_network(training)
+    inputs = network_inputs(model, training)
+    network = started_classifier(model, training)
     optimiser = model.optimiser(params)
     trainer = Trainer(
         network, inputs, training.targets, training.split, optimiser, runtime, network.mlp[-1]
@@ -124,5 +126,8 @@ def train_classifier(model: GraphNetwork, training: TrainingSet) -> FittedClassi
 
 def load_classifier(model: GraphNetwork, arrays: Arrays, people: People) -> FittedClassifier:
     network = model.new_network(people)
+    for name, array in under("scalings.", arrays).items():  # without any, nodes stay as they are
+        graph, part = name.split(".")
+        setattr(network.scalings[int(graph)], part, torch.tensor(array))
     load_weights(network, under("weights.", arrays), Runtime.of(people.params))
     return FittedClassifier(model, network, link_for(people.question, arrays))

@@ -10,6 +10,7 @@ from torch import Tensor
 from mdd_kedro.arrays import Allocate, Arrays, prefixed, row_blocks, under
 from mdd_kedro.estimators.training.loop import Trainer, evaluate
 from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
+from mdd_kedro.estimators.training.starts import start_patch_embedding
 from mdd_kedro.estimators.training.tensors import load_weights, weights_of
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.regional import Regional
@@ -53,6 +54,7 @@ def train_vit(features: Features, training: TrainingSet) -> FittedVit:
     runtime = Runtime.of(training.params, training.checkpoint)
     torch.manual_seed(training.split.seed)
     network = _new_vit(features.preprocessor, training)
+    start_patch_embedding(network, features, training.split.train)
     inputs = Inputs([Feed(features.standardised, len(training), runtime)])
     trainer = Trainer(network, inputs, training.targets, training.split, params, runtime)
     trainer.progress.consider(network, trainer.progress.chance_loss)

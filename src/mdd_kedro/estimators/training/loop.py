@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
+_SOLVED = 0.02  # a validation loss that leaves nothing to gain, though it may go on falling
 _SHRINKAGES = np.logspace(0, -1.5, 31)
 
 
@@ -197,8 +198,9 @@ class Trainer:
     def is_finished(self, schedule: Schedule, best_epoch: int) -> bool:
         epochs = len(self.progress.train_loss)
         steps = epochs * math.ceil(len(self.train_rows) / schedule.batch_size)
-        stalled = epochs - best_epoch >= schedule.patience and steps >= self.min_steps
-        return stalled or epochs >= schedule.epochs
+        is_stalled = epochs - best_epoch >= schedule.patience
+        is_solved = self.progress.best_loss < _SOLVED
+        return ((is_stalled or is_solved) and steps >= self.min_steps) or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:
         """Train until the validation loss stalls, then restore the best epoch's weights.

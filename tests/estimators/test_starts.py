@@ -1,0 +1,60 @@
+"""The paper's networks start where they can learn what a ridge finds."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION
+from mdd_kedro.estimators.shared_steps import Embedding
+from mdd_kedro.estimators.training.starts import modality_trust, started_classifier
+from mdd_kedro.estimators.training.tensors import one_batch
+from mdd_kedro.testing.toy import toy_sample
+from tests.helpers import changed, first_fold, with_measures
+
+
+def ready(sample, **settings):
+    fold = first_fold(sample, changed(**settings))
+    for step in CROSS_ATTENTION.inputs:
+        fold.fit(step)
+    return fold
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_modality_of_noise_is_scaled_down(task):
+    fold = ready(toy_sample(150, structural=1, functional=0, task=task), vit__epochs=1)
+    structure, function = modality_trust(CROSS_ATTENTION, fold.training)
+    assert structure == 1 and 0.1 <= function < 0.3
+
+
+def test_where_no_ridge_shows_anything_all_modalities_count_alike():
+    fold = ready(toy_sample(150, structural=0, functional=0), vit__epochs=1)
+    assert list(modality_trust(CROSS_ATTENTION, fold.training)) == [1, 1]
+
+
+def test_the_input_gain_changes_no_output_before_training():
+    outputs = []
+    for gain in (1, 10):
+        fold = ready(toy_sample(), vit__epochs=1, fusion__concat__input_gain=gain)
+        graphs = [one_batch(step.graphs(fold.testing), "cpu") for step in CONCAT.inputs]
+        outputs.append(started_classifier(CONCAT, fold.training).eval()(*graphs))
+    assert outputs[0].std(0).min() > 0
+    torch.testing.assert_close(*outputs)
+
+
+def test_the_patch_embedding_starts_along_what_varies_in_the_patches():
+    sample = toy_sample()
+    rng = np.random.default_rng(0)
+    shared = np.repeat(rng.normal(size=(60, 12)), 3, axis=1)  # a region's measures go together
+    sample = with_measures(sample, shared + 0.05 * rng.normal(size=shared.shape))
+    fold = first_fold(sample, changed(vit__epochs=1, vit__learning_rate=1e-9))
+    weight = fold.fit(Embedding("structural")).network.patches.weight.detach().numpy()
+    assert np.corrcoef(weight).min() > 0.95
+
+
+@pytest.mark.parametrize("model", [CROSS_ATTENTION, CONCAT], ids=lambda model: model.name)
+@pytest.mark.parametrize("effects", [(1.2, 0), (0, 0.6)], ids=["structure", "function"])
+def test_a_fusion_finds_an_effect_in_one_modality_beside_noise_in_the_other(model, effects):
+    sample = toy_sample(180, 1, *effects, regions=40)
+    fold = first_fold(sample, changed(fusion__epochs=20, fusion__width=64, graph__neighbours=10))
+    assert roc_auc_score(sample.labels[fold.split.test], fold.predict(model)) > 0.88

@@ -10,7 +10,7 @@ from torch import Tensor
 from mdd_kedro.arrays import Allocate, Arrays, prefixed, row_blocks, under
 from mdd_kedro.estimators.training.loop import Trainer, evaluate
 from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
-from mdd_kedro.estimators.training.starts import start_patch_embedding
+from mdd_kedro.estimators.training.starts import ridge_loss, start_patch_embedding
 from mdd_kedro.estimators.training.tensors import load_weights, weights_of
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.regional import Regional
@@ -49,7 +49,10 @@ def _new_vit(preprocessor: Preprocessor, people: People) -> RegionViT:
 
 
 def train_vit(features: Features, training: TrainingSet) -> FittedVit:
-    """If no epoch beats chance on the validation subjects, the ViT stays untrained."""
+    """If no epoch beats both chance and a ridge on the validation subjects, the ViT stays untrained.
+
+    Training writes the training labels into the embeddings, and a GAT then learns only to read them.
+    """
     params = training.params.vit
     runtime = Runtime.of(training.params, training.checkpoint)
     torch.manual_seed(training.split.seed)
@@ -57,7 +60,8 @@ def train_vit(features: Features, training: TrainingSet) -> FittedVit:
     start_patch_embedding(network, features, training.split.train)
     inputs = Inputs([Feed(features.standardised, len(training), runtime)])
     trainer = Trainer(network, inputs, training.targets, training.split, params, runtime)
-    trainer.progress.consider(network, trainer.progress.chance_loss)
+    mark = min(trainer.progress.chance_loss, ridge_loss(features, training))
+    trainer.progress.consider(network, mark)
     curves = trainer.fit(params).curves()
     return FittedVit(network, features.preprocessor, curves | runtime.usage())
 

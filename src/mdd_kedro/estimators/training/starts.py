@@ -24,6 +24,7 @@ _BETWEEN_PEOPLE = 0.375
 _LEAST_TRUST = 0.1
 _CLEAR_Z = 2
 _MOST_PATCH_ROWS = 256
+_RIDGE_SCALES = np.logspace(-1, 1.5, 26)
 _TINY = 1e-9
 
 
@@ -44,13 +45,29 @@ def start_patch_embedding(vit: RegionViT, features: Features, rows: Array) -> No
         embed.weight.mul_(TOKEN_SD / embed(torch.from_numpy(some)).std().clamp(min=_TINY))
 
 
-def _ridge_correlation(features: Features, training: TrainingSet) -> float:
-    """How closely a ridge's leave-one-out scores follow what the networks are to learn."""
+def _ridge_scores(features: Features, training: TrainingSet) -> Array:
+    """Each known person's, from the fit without them."""
+    return fit_linear([(features, 1.0)], training.sample, training.params.harmonization).held_out
+
+
+def ridge_loss(features: Features, training: TrainingSet) -> float:
+    """On the validation people, once the scores are centred and scaled to suit all known people."""
     targets = training.targets
-    ridge = fit_linear([(features, 1.0)], training.sample, training.params.harmonization)
+    validation = training.split.validation
+    if not targets.can_compare(validation):
+        return targets.chance_loss(validation)
+    scores = _ridge_scores(features, training)
+    scaled = np.multiply.outer(_RIDGE_SCALES, scores - targets.shares(training.rows) @ scores)
+    best = scaled[targets.loss(scaled, training.rows).argmin()]
+    return float(targets.loss(best[validation], validation))
+
+
+def _ridge_correlation(features: Features, training: TrainingSet) -> float:
+    """How closely a ridge's scores follow what the networks are to learn."""
+    targets = training.targets
     scores, aims = (
         np.sqrt(targets.weights)[:, None] * (own - np.average(own, 0, targets.weights))
-        for own in (ridge.held_out, targets.aims)
+        for own in (_ridge_scores(features, training), targets.aims)
     )
     return float((scores * aims).sum() / (np.linalg.norm(scores) * np.linalg.norm(aims) + _TINY))
 

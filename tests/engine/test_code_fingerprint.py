@@ -47,7 +47,7 @@ def package(tmp_path, monkeypatch):
     [
         ("nn/vit.py", "# Eq. 4", "# Equation 4", set()),
         ("nn/vit.py", "Return the region embeddings", "Give the embeddings", set()),
-        ("nn/vit.py", "0.02 * torch", "0.5 * torch", {"vit", "report"}),
+        ("nn/vit.py", "_POSITION_SD * torch", "0.5 * torch", {"vit", "report"}),
         ("estimators/training/ridge.py", "logspace(-2,", "logspace(-3,", {"baseline"}),
         ("estimators/ensemble.py", "rank = 20", "rank = 22", set()),
         ("modalities/features/dynamics.py", "_WINDOW = 5", "_WINDOW = 7", {"series"}),
@@ -88,7 +88,7 @@ def test_stray_files_change_nothing(package):
 )
 def test_a_new_file_counts_however_it_is_imported(package, statement, use):
     vit = package / "nn/vit.py"
-    vit.write_text(vit.read_text().replace("0.02 * torch", f"{use} * torch") + statement)
+    vit.write_text(vit.read_text().replace("_POSITION_SD * torch", f"{use} * torch") + statement)
     (package / "nn/extra.py").write_text("SCALE = 1")
     before = keys()
     (package / "nn/extra.py").write_text("SCALE = 2")

@@ -39,6 +39,7 @@ def test_metrics_match_scikit_learn(seed):
             "sensitivity": sk.recall_score(label, guess, **weighted),
             "specificity": sk.recall_score(label, guess, pos_label=0, **weighted),
             "precision": sk.precision_score(label, guess, **weighted),
+            "npv": sk.precision_score(label, guess, pos_label=0, **weighted),
             "f1": sk.f1_score(label, guess, **weighted),
             "auc": sk.roc_auc_score(label, probability, **weighted),
             "balanced_accuracy": sk.balanced_accuracy_score(label, guess, **weighted),
@@ -52,6 +53,7 @@ def test_undefined_metrics_are_nan():
     assert [name for name, value in result.items() if not np.isnan(value)] == [
         "accuracy",
         "specificity",
+        "npv",
         "brier",
     ]
 

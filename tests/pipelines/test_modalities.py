@@ -310,7 +310,7 @@ def test_gaps_go_through_several_atlases_repeats_permutations_export_and_mlflow(
     folds = [
         run.data.params
         for run in runs
-        if run.info.run_name.startswith("linear_dti fold") and run.data.tags["atlas"] == "one"
+        if "fold" in run.data.tags and run.info.run_name.endswith(" linear_dti, one")
     ]
     assert sum(int(fold["n_test"]) for fold in folds) == 2 * 47
     study.run("export")

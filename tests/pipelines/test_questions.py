@@ -134,7 +134,8 @@ def test_the_recipes(recipe, tmp_path):
 
 
 def words_of_diagnosis(text):
-    """Outside the tags, and the command that repeats the study."""
+    """Outside the tags, the command that repeats the study, and the titles of cited papers."""
+    text = text.partition('<h2 id="references">')[0]
     text = re.sub(r"<(style|pre|code).*?</\1>|<[^>]*>", "", text, flags=re.DOTALL)
     return re.findall(r".{0,30}(?:patient|control|diagnose).{0,30}", text, re.IGNORECASE)
 

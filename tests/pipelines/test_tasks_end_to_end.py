@@ -76,7 +76,8 @@ def test_every_pipeline(task, target, columns, metrics, headline, tmp_path, monk
     assert set(regions.nsmallest(4, "rank")["node"]) == {1, 2, 3, 4}
     page = study.page()
     assert headline in page and "<b>III" not in page
-    assert not re.findall(r"patient|control|nan\b" + "|AUC" * (task == "regression"), text_of(page))
+    own_words = text_of(page.partition('<h2 id="references">')[0])
+    assert not re.findall(r"patient|control|nan\b" + "|AUC" * (task == "regression"), own_words)
     figure = "predicted" if task == "regression" else "confusion"
     assert (study.folder() / f"figures/{figure}.png").exists()
     client = MlflowClient()

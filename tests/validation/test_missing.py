@@ -226,6 +226,6 @@ def test_a_copied_row_of_a_table_costs_only_that_table(arrays):
 
 def test_the_headline_is_not_about_a_minority(result):
     models = {model.name: model for model in result.models}
-    assert lead_model(result.models, result.subjects) is models["concat"]
+    assert lead_model(result.models, result.subjects, SMALL) is models["concat"]
     fewer = result.subjects.assign(missing_dti=1.0 * (np.arange(120) % 3 > 0))
-    assert lead_model(result.models, fewer) is models["ensemble"]
+    assert lead_model(result.models, fewer, SMALL) is models["ensemble"]

@@ -68,11 +68,12 @@ class VitParams(Schedule, Optimiser):
 
 
 class GraphOptimiser(Optimiser):
-    min_steps: Annotated[int, Field(ge=0)] = 100
+    min_steps: Annotated[int, Field(ge=0)] = 400  # a faint effect leaves the loss flat that long
     input_gain: Positive = 10
 
 
 class ConcatParams(GraphOptimiser):
+    min_steps: Annotated[int, Field(ge=0)] = 100
     input_gain: Positive = 1
     learning_rate: Positive = 1e-2
     weight_decay: Size = 1e-4

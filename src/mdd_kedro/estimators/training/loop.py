@@ -198,9 +198,9 @@ class Trainer:
     def is_finished(self, schedule: Schedule, best_epoch: int) -> bool:
         epochs = len(self.progress.train_loss)
         steps = epochs * math.ceil(len(self.train_rows) / schedule.batch_size)
-        is_stalled = epochs - best_epoch >= schedule.patience
+        is_stalled = epochs - best_epoch >= schedule.patience and steps >= self.min_steps
         is_solved = self.progress.best_loss < _SOLVED
-        return ((is_stalled or is_solved) and steps >= self.min_steps) or epochs >= schedule.epochs
+        return is_stalled or is_solved or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:
         """Train until the validation loss stalls, then restore the best epoch's weights.

@@ -73,10 +73,10 @@ def test_they_get_verdicts_methods_and_mlflow_runs(lab):
         run.info.run_name: run
         for run in client.search_runs([client.get_experiment_by_name("lab").experiment_id])
     }
-    assert float(runs["svm fold 1, custom"].data.params["chosen.C"]) in (0.01, 0.1, 1)
+    assert float(runs["fold 1 svm, custom"].data.params["chosen.C"]) in (0.01, 0.1, 1)
     assert (
-        "svm fold 1 trial 2, custom" in runs
-        and "train_loss" in runs["sage fold 3, custom"].data.metrics
+        "fold 1 svm trial 2, custom" in runs
+        and "train_loss" in runs["fold 3 sage, custom"].data.metrics
     )
 
 

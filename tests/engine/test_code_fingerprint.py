@@ -48,7 +48,12 @@ def package(tmp_path, monkeypatch):
         ("nn/vit.py", "# Eq. 4", "# Equation 4", set()),
         ("nn/vit.py", "Return the region embeddings", "Give the embeddings", set()),
         ("nn/vit.py", "_POSITION_SD * torch", "0.5 * torch", {"vit", "report"}),
-        ("estimators/training/ridge.py", "logspace(-2,", "logspace(-3,", {"baseline", "vit", "report"}),
+        (
+            "estimators/training/ridge.py",
+            "logspace(-2,",
+            "logspace(-3,",
+            {"baseline", "vit", "report"},
+        ),
         ("estimators/training/embedding.py", "mark = min(", "mark = max(", {"vit", "report"}),
         ("estimators/ensemble.py", "rank = 20", "rank = 22", set()),
         ("modalities/features/dynamics.py", "_WINDOW = 5", "_WINDOW = 7", {"series"}),

@@ -22,7 +22,6 @@ def fold():
 @pytest.mark.parametrize(
     ("name", "tolerance"),
     [
-        ("cross_attention", 0.2),
         ("ensemble", 0.2),
         ("gcn", 0.2),
         ("linear_functional", 1e-4),
@@ -37,6 +36,28 @@ def test_attributions_add_up_to_the_log_odds(fold, name, tolerance, monkeypatch)
     total = sum(values.sum(1) for name, values in parts.items() if name.endswith("regions"))
     # What is left is the mean subject's log-odds, which each subject's graphs make vary a little.
     assert (log_odds - total).std() < tolerance * log_odds.std()
+
+
+def test_a_fusions_attributions_lead_from_the_mean_subject_on_the_same_graphs(fold, monkeypatch):
+    monkeypatch.setattr(gradients, "STEPS", 32)
+    log_odds = logit(fold.predict(CROSS_ATTENTION))
+    fitted = fold.fit(CROSS_ATTENTION)
+    parts = fitted.explain(fold.testing)
+    total = sum(values.sum(1) for name, values in parts.items() if name.endswith("regions"))
+    structure, function = CROSS_ATTENTION.inputs
+    edges = function.harmonization.features(fold.testing)
+    voxels = torch.zeros(1, fold.testing.sample["structural"].values.n_features)
+    means = [
+        fold.fit(structure.embedding).network.embed(voxels),
+        torch.tensor(edges.modality.mean_nodes(edges)),
+    ]
+    graphs = [one_batch(step.graphs(fold.testing), "cpu") for step in CROSS_ATTENTION.inputs]
+    blank = (
+        own._replace(nodes=mean.expand_as(own.nodes))
+        for own, mean in zip(graphs, means, strict=True)
+    )
+    start = fitted.network(*blank).diff()[:, 0].detach().numpy()
+    np.testing.assert_allclose(start + total, log_odds, atol=0.05 * log_odds.std())
 
 
 def test_a_regions_attribution_is_the_sum_over_its_features(fold):

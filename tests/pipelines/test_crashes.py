@@ -135,7 +135,7 @@ def test_ctrl_c_while_the_mlflow_store_is_being_made(study, own_mlflow):
         assert "The same command continues" in study.fail(tracking__enabled=True)
     finally:
         event.remove(Engine, "before_cursor_execute", interrupt)
-    assert "Logged 2 models" in study.run(tracking__enabled=True)
+    assert "Logged to MLflow" in study.run(tracking__enabled=True)
     assert statuses() == ["FINISHED"] * 8
 
 

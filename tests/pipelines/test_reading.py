@@ -16,7 +16,7 @@ def without_region(folder, rows, region=5):
 
 
 def methods(study):
-    return study.page().partition("<h2>Methods</h2>")[2]
+    return study.page().split('<h2 id="methods">')[1].split("<h2")[0]
 
 
 def test_a_dropped_region_is_gone_from_explanations_and_from_the_bundle(tmp_path):

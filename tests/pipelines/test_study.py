@@ -179,9 +179,9 @@ def test_training_happens_in_the_node_that_is_named_for_it(small, monkeypatch):
     monkeypatch.setattr(Trainer, "fit", watched_fit)
     small.run(models="[concat,ensemble]")
     assert seen == {
-        ("train_vits", "RegionViT"),
-        ("train_networks", "GraphClassifier"),
-        ("fit_ensembles", "RegionalNetwork"),
+        ("structural.train_vits", "RegionViT"),
+        ("fusion.train_graph_networks", "GraphClassifier"),
+        ("fusion.fit_ensembles", "RegionalNetwork"),
     }
 
 

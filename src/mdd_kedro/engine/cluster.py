@@ -13,10 +13,6 @@ from distributed import Client, Nanny, Scheduler, Security, SpecCluster
 from mdd_kedro.errors import StudyError
 from mdd_kedro.parameters import ClusterParams
 
-_WORKER_LOGGING = {
-    "distributed": "error",
-    "distributed.nanny": "critical",  # a worker that is told twice to stop reports its own death
-}
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -59,8 +55,8 @@ def local_workers(
     own = {
         "nthreads": 1,
         "memory_limit": 0,
-        "silence_logs": logging.ERROR,
-        "config": {"logging": _WORKER_LOGGING},
+        "silence_logs": logging.CRITICAL,  # a worker that is told twice to stop reports its own death
+        "config": {"logging": {"distributed": "error"}},
     }
     envs = [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(workers)]
     return {

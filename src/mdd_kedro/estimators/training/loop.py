@@ -199,7 +199,7 @@ class Trainer:
         epochs = len(self.progress.train_loss)
         steps = epochs * math.ceil(len(self.train_rows) / schedule.batch_size)
         is_stalled = epochs - best_epoch >= schedule.patience and steps >= self.min_steps
-        is_solved = self.progress.best_loss < _SOLVED
+        is_solved = self.progress.least_loss < _SOLVED
         return is_stalled or is_solved or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:

@@ -10,7 +10,7 @@ from mdd_kedro.estimators.shared_steps import Embedding
 from mdd_kedro.estimators.training.starts import modality_trust, started_classifier
 from mdd_kedro.estimators.training.tensors import one_batch
 from mdd_kedro.testing.toy import toy_sample
-from tests.helpers import changed, first_fold, with_measures
+from tests.helpers import changed, first_fold, with_labels, with_measures
 
 
 def ready(sample, **settings):
@@ -58,3 +58,11 @@ def test_a_fusion_finds_an_effect_in_one_modality_beside_noise_in_the_other(mode
     sample = toy_sample(180, 1, *effects, regions=40)
     fold = first_fold(sample, changed(fusion__epochs=20, fusion__width=64, graph__neighbours=10))
     assert roc_auc_score(sample.labels[fold.split.test], fold.predict(model)) > 0.88
+
+
+def test_a_network_trains_where_the_covariates_leave_little_of_a_score():
+    sample = toy_sample(90, task="regression")
+    by_site = 10.0 * (np.arange(90) % 3) + 0.3 * sample.labels
+    fold = first_fold(with_labels(sample, by_site), seed=1)
+    log = fold.fit(CONCAT).log
+    assert log["chance_loss"] < 0.02 and len(log["validation_loss"]) > 1

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
-_SOLVED = 0.02  # a validation loss that leaves nothing to gain, though it may go on falling
+_SOLVED = 0.03  # of chance: a validation loss that leaves nothing to gain, though it may fall on
 _SHRINKAGES = np.logspace(0, -1.5, 31)
 
 
@@ -199,7 +199,7 @@ class Trainer:
         epochs = len(self.progress.train_loss)
         steps = epochs * math.ceil(len(self.train_rows) / schedule.batch_size)
         is_stalled = epochs - best_epoch >= schedule.patience and steps >= self.min_steps
-        is_solved = self.progress.least_loss < _SOLVED
+        is_solved = self.progress.least_loss < _SOLVED * self.progress.chance_loss
         return is_stalled or is_solved or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:

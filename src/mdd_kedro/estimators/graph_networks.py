@@ -110,7 +110,7 @@ class GraphNetwork(Model):
             )
         scaled = (
             "In a fusion, each modality was scaled by how well a ridge predicted from it within the "
-            "fold, relative to the best."
+            "fold, relative to the best, unless no ridge was clearly above chance."
         )
         if list(study.modalities) == list(CROSS_ATTENTION.reads):
             return [how, scaled]

@@ -47,17 +47,15 @@ def fit_ridge(gram: Array, coded: Array, nuisance: Array, units: Array) -> DualR
     basis, singular, _ = np.linalg.svd(nuisance, full_matrices=False)
     basis = basis[:, singular > 1e-8 * singular[0]]
     values, vectors = _without_nuisance(gram, basis)
-    target = (coded - coded.mean(0)) / coded.std(0).clip(
-        1e-12
-    )  # a rare class counts as much as any
+    # Standardised, so that a rare class counts as much as any.
+    target = (coded - coded.mean(0)) / coded.std(0).clip(1e-12)
     target -= basis @ (basis.T @ target)
     target[np.abs(target) < 1e-8] = 0  # where the nuisance says it all, only rounding is left
 
     penalties = _PENALTIES * max(values.mean(), 1e-12)
     inverse = 1 / (values[:, None] + penalties)
-    duals = vectors @ (
-        inverse.T[..., None] * (vectors.T @ target)
-    )  # [penalties, subjects, outputs]
+    # [penalties, subjects, outputs]
+    duals = vectors @ (inverse.T[..., None] * (vectors.T @ target))
     errors = np.empty_like(duals)
     nuisance_errors = np.empty_like(target)
     for rows in _blocks_by_size(units):

@@ -21,7 +21,7 @@ from mdd_kedro.nn.vit import RegionViT
 from mdd_kedro.validation.targets import Targets
 
 BATCH = 16
-ADAM = SimpleNamespace(learning_rate=5e-4, weight_decay=3e-5, dropout=0.3, min_steps=400)
+ADAM = SimpleNamespace(learning_rate=5e-4, weight_decay=3e-5, dropout=0.3, min_steps=100)
 VIT = SimpleNamespace(width=128, layers=6, heads=8, mlp_width=512, dropout=0.0)
 FUSION = SimpleNamespace(
     width=64, gat_heads=8, attention_heads=8, mlp_width=64, edge_weights=False, cross_attention=ADAM

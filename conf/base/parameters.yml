@@ -100,6 +100,7 @@ vit:  # section 4.1.2
   layers: 6
   heads: 8
   mlp_width: 512
+  rival: ridge
   epochs: 30
   patience: 3
   min_steps: 0
@@ -115,11 +116,11 @@ fusion:
   mlp_width: 64
   edge_weights: false
   epochs: 100
-  patience: 10
+  patience: 4
   batch_size: 16
-  cross_attention: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 400, input_gain: 10}  # Table 3
+  cross_attention: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 100, input_gain: 10}  # Table 3
   concat: {learning_rate: 1.0e-2, weight_decay: 1.0e-4, dropout: 0.5, min_steps: 100, input_gain: 1}  # Table 2
-  single_modality: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 400, input_gain: 10}
+  single_modality: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 100, input_gain: 10}
 
 ensemble:
   width: 16

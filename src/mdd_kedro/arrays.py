@@ -68,6 +68,11 @@ def row_blocks(subjects: int, size: int = 64) -> Iterator[Array]:
     return (np.arange(block.start, block.stop) for block in spans(subjects, size))
 
 
+def evenly_spaced(rows: Array, most: int) -> Array:
+    """All the rows, or ``most`` of them from first to last."""
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)])
+
+
 def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {prefix + name: array for name, array in arrays.items()}
 

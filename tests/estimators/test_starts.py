@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION
 from mdd_kedro.estimators.shared_steps import Embedding
-from mdd_kedro.estimators.training.starts import modality_trust, started_classifier
+from mdd_kedro.estimators.training.graph_start import modality_trust, started_classifier
 from mdd_kedro.estimators.training.tensors import one_batch
 from mdd_kedro.testing.toy import toy_sample
 from tests.helpers import changed, first_fold, with_labels, with_measures

@@ -14,10 +14,11 @@ from mdd_kedro.data.cohort.availability import concerning
 from mdd_kedro.data.cohort.question import Question
 from mdd_kedro.estimators.graph_networks import GraphNetwork
 from mdd_kedro.estimators.shared_steps import FittedHarmonization, Harmonization
+from mdd_kedro.estimators.training.averaging import AveragingTrainer
 from mdd_kedro.estimators.training.classifier import network_inputs
-from mdd_kedro.estimators.training.loop import Trainer, network_scores
+from mdd_kedro.estimators.training.graph_start import started_classifier
+from mdd_kedro.estimators.training.loop import network_scores
 from mdd_kedro.estimators.training.runtime import Runtime
-from mdd_kedro.estimators.training.starts import started_classifier
 from mdd_kedro.evaluation.audit import FIXED_TEST_FITS
 from mdd_kedro.evaluation.metrics import scores, with_people
 from mdd_kedro.evaluation.permutation import shuffle_labels
@@ -124,12 +125,12 @@ class Audit:
         network = started_classifier(self.model, training)
         unweighted = training.targets.unbalanced()
         optimiser = self.model.optimiser(self.params)
-        trainer = Trainer(network, inputs, unweighted, training.split, optimiser, runtime)
+        trainer = AveragingTrainer(network, inputs, unweighted, training.split, optimiser, runtime)
         seen: list[Row] = []
         best = 0
         while not seen or not trainer.is_finished(schedule, best + 1):
             trainer.epoch(schedule.batch_size)
-            own = network_scores(network, test_inputs, fold.testing.rows, runtime)
+            own = network_scores(trainer.judged, test_inputs, fold.testing.rows, runtime)
             seen.append(self._metrics(unweighted.link.predict(own), fold.split))
             best = int(np.argmax([row[yardstick(training.question).audited[0]] for row in seen]))
         return seen[best]

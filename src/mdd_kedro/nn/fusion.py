@@ -21,10 +21,10 @@ def _others(h: Sequence[Tensor], own: int) -> Tensor:
 
 
 class NodeScaling(nn.Module):
-    """A fixed factor for all of a graph's node features, and a fixed shift for each."""
+    """A fixed factor and shift for each ``[region, feature]``. Until they are set, nodes pass as they are."""
 
     factor: Tensor
-    shift: Tensor  # [regions, features]
+    shift: Tensor
 
     def __init__(self) -> None:
         super().__init__()

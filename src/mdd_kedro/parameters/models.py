@@ -60,6 +60,7 @@ class VitParams(Schedule, Optimiser):
     layers: Count = 6
     heads: Count = 8
     mlp_width: Count = 512
+    rival: Literal["ridge", "chance"] = "ridge"
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -68,12 +69,11 @@ class VitParams(Schedule, Optimiser):
 
 
 class GraphOptimiser(Optimiser):
-    min_steps: Annotated[int, Field(ge=0)] = 400  # a faint effect leaves the loss flat that long
+    min_steps: Annotated[int, Field(ge=0)] = 100
     input_gain: Positive = 10
 
 
 class ConcatParams(GraphOptimiser):
-    min_steps: Annotated[int, Field(ge=0)] = 100
     input_gain: Positive = 1
     learning_rate: Positive = 1e-2
     weight_decay: Size = 1e-4
@@ -85,7 +85,7 @@ _OF_ONE_NETWORK = Use(("optimiser",), bundle=True)
 
 class FusionParams(Schedule):
     epochs: Count = 100
-    patience: Count = 10
+    patience: Count = 4
     width: Count = 64
     gat_heads: Count = 8
     attention_heads: Count = 8

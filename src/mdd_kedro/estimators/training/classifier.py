@@ -11,10 +11,11 @@ from torch import Tensor
 
 from mdd_kedro.arrays import Array, Arrays, prefixed, summed, under
 from mdd_kedro.estimators.shared_steps import Neighbours, graph_modality
+from mdd_kedro.estimators.training.averaging import AveragingTrainer
 from mdd_kedro.estimators.training.gradients import integrate
-from mdd_kedro.estimators.training.loop import Trainer, network_scores
+from mdd_kedro.estimators.training.graph_start import started_classifier
+from mdd_kedro.estimators.training.loop import network_scores
 from mdd_kedro.estimators.training.runtime import Inputs, Runtime
-from mdd_kedro.estimators.training.starts import started_classifier
 from mdd_kedro.estimators.training.tensors import graph_inputs, load_weights, one_batch, weights_of
 from mdd_kedro.modalities.matrices import edge_sums
 from mdd_kedro.nn.fusion import GraphClassifier
@@ -117,7 +118,7 @@ def train_classifier(model: GraphNetwork, training: TrainingSet) -> FittedClassi
     inputs = network_inputs(model, training)
     network = started_classifier(model, training)
     optimiser = model.optimiser(params)
-    trainer = Trainer(
+    trainer = AveragingTrainer(
         network, inputs, training.targets, training.split, optimiser, runtime, network.mlp[-1]
     )
     curves = trainer.fit(params.fusion).curves()

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from mdd_kedro.arrays import Allocate, Arrays, prefixed, row_blocks, under
+from mdd_kedro.estimators.training.linear_scores import held_out_scores
 from mdd_kedro.estimators.training.loop import Trainer, evaluate
 from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
-from mdd_kedro.estimators.training.starts import ridge_loss, start_patch_embedding
 from mdd_kedro.estimators.training.tensors import load_weights, weights_of
+from mdd_kedro.estimators.training.vit_start import loss_to_beat, start_patch_embedding
 from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.regional import Regional
 from mdd_kedro.nn.vit import RegionViT
@@ -49,18 +50,21 @@ def _new_vit(preprocessor: Preprocessor, people: People) -> RegionViT:
 
 
 def train_vit(features: Features, training: TrainingSet) -> FittedVit:
-    """If no epoch beats both chance and a ridge on the validation subjects, the ViT stays untrained.
+    """If no epoch beats its rival on the validation subjects, the ViT stays untrained.
 
     Training writes the training labels into the embeddings, and a GAT then learns only to read them.
     """
     params = training.params.vit
     runtime = Runtime.of(training.params, training.checkpoint)
     torch.manual_seed(training.split.seed)
-    network = _new_vit(features.preprocessor, training)
-    start_patch_embedding(network, features, training.split.train)
-    inputs = Inputs([Feed(features.standardised, len(training), runtime)])
-    trainer = Trainer(network, inputs, training.targets, training.split, params, runtime)
-    mark = min(trainer.progress.chance_loss, ridge_loss(features, training))
+    network = _new_vit(features.preprocessor, training).to(runtime.device)
+    values = Feed(features.standardised, len(training), runtime)
+    split = training.split
+    start_patch_embedding(network.patches, values, split.train)
+    trainer = Trainer(network, Inputs([values]), training.targets, split, params, runtime)
+    mark = trainer.progress.chance_loss
+    if params.rival == "ridge":
+        mark = loss_to_beat(held_out_scores(features, training), training.targets, split.validation)
     trainer.progress.consider(network, mark)
     curves = trainer.fit(params).curves()
     return FittedVit(network, features.preprocessor, curves | runtime.usage())

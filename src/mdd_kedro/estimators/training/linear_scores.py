@@ -20,6 +20,7 @@ from mdd_kedro.validation.links import link_for
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import HarmonizationParams
+    from mdd_kedro.validation.fold import TrainingSet
 
 MAX_DUAL_SUBJECTS = 2500
 """The solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
@@ -73,7 +74,7 @@ class LinearFit:
     penalty: float
 
 
-def _nuisance(covariates: Covariates, params: HarmonizationParams) -> Array:
+def nuisance_terms(covariates: Covariates, params: HarmonizationParams) -> Array:
     """Design matrix of site and the covariates. Harmonisation has taken these out of the training rows."""
     design = covariates.design(params)
     if not (further := covariates.further(params)):
@@ -115,7 +116,7 @@ def fit_linear(
     fits = []
     for part in members(units % n_parts):
         gram = _gram(inputs, part) * (basis[part] @ basis[part].T)
-        fit = fit_ridge(gram, coded[part], _nuisance(covariates[part], params), units[part])
+        fit = fit_ridge(gram, coded[part], nuisance_terms(covariates[part], params), units[part])
         fits.append(fit)
         held_out[part] = fit.held_out
         dual = (basis[part].T * fit.dual.T[:, None] / n_parts).astype(np.float32)
@@ -129,3 +130,8 @@ def fit_linear(
     error = float(np.mean([fit.error for fit in fits]))
     penalty = float(np.mean([fit.penalty for fit in fits]))
     return LinearFit(parts, held_out, error, penalty)
+
+
+def held_out_scores(features: Features, training: TrainingSet) -> Array:
+    """Each known person's score, from a ridge that was fitted without them."""
+    return fit_linear([(features, 1.0)], training.sample, training.params.harmonization).held_out

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
-_SOLVED = 0.03  # of chance: a validation loss that leaves nothing to gain, though it may fall on
+_LEAST_GAIN = 0.003  # of the loss of chance. Training that gains less has stalled
 _SHRINKAGES = np.logspace(0, -1.5, 31)
 
 
@@ -39,6 +40,9 @@ class Progress:
     train_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     chance_loss: float = math.nan  # on the validation rows
+    steps: int = 0
+    gaining_epoch: int = 0  # the last one that lowered the loss by more than a trifle
+    gaining_loss: float = math.inf
     best_epoch: int = 0
     best_loss: float = math.inf
     best_centre: list[float] = field(default_factory=list)
@@ -48,6 +52,9 @@ class Progress:
     def consider(
         self, network: nn.Module, loss: float, centre: Sequence[float] = (), shrinkage: float = 1.0
     ) -> None:
+        if loss < self.gaining_loss - _LEAST_GAIN * self.chance_loss:
+            self.gaining_epoch = len(self.train_loss)
+            self.gaining_loss = loss
         if loss < self.best_loss:
             self.best_epoch = len(self.train_loss)
             self.best_loss = loss
@@ -130,11 +137,17 @@ class Trainer:
         can_replay = runtime.device.type == "cuda" and self.is_replayable and inputs.is_resident
         self._replay = Replay() if runtime.cuda_graphs and can_replay else None
 
+    @cached_property
+    def judged(self) -> nn.Module:
+        """The network that validation scores, and whose best weights are kept."""
+        return self.network
+
     def _run(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         return self._replay(function, rows) if self._replay else function(rows)
 
     def step(self, rows: Tensor) -> Tensor:
         """Learn from one batch. The loss stays on the device, so the host does not wait for it."""
+        self.progress.steps += 1
         return self._run(self._learn, rows)
 
     def _losses(self, outputs: Tensor, aims: Tensor) -> Tensor:
@@ -153,7 +166,7 @@ class Trainer:
         return loss.detach()
 
     def _outputs(self, rows: Tensor) -> Tensor:
-        return evaluate(self.network.eval(), self.inputs, rows, self.runtime)
+        return evaluate(self.judged.eval(), self.inputs, rows, self.runtime)
 
     @property
     def train_rows(self) -> Array:
@@ -193,14 +206,12 @@ class Trainer:
             )
         self.progress.train_loss.append(train_loss)
         self.progress.validation_loss.append(validation_loss)
-        self.progress.consider(self.network, validation_loss, centre, shrinkage)
+        self.progress.consider(self.judged, validation_loss, centre, shrinkage)
 
-    def is_finished(self, schedule: Schedule, best_epoch: int) -> bool:
+    def is_finished(self, schedule: Schedule, gaining_epoch: int) -> bool:
         epochs = len(self.progress.train_loss)
-        steps = epochs * math.ceil(len(self.train_rows) / schedule.batch_size)
-        is_stalled = epochs - best_epoch >= schedule.patience and steps >= self.min_steps
-        is_solved = self.progress.least_loss < _SOLVED * self.progress.chance_loss
-        return is_stalled or is_solved or epochs >= schedule.epochs
+        is_stalled = epochs - gaining_epoch >= schedule.patience
+        return (is_stalled and self.progress.steps >= self.min_steps) or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:
         """Train until the validation loss stalls, then restore the best epoch's weights.
@@ -218,7 +229,7 @@ class Trainer:
     def _train(self, schedule: Schedule) -> None:
         self._resume()
         saved = time.monotonic()
-        while not self.is_finished(schedule, self.progress.best_epoch):
+        while not self.is_finished(schedule, self.progress.gaining_epoch):
             self.epoch(schedule.batch_size)
             if time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 self._save()
@@ -236,7 +247,8 @@ class Trainer:
 
     def _save(self) -> None:
         if self.runtime.checkpoint:
-            state = (self.network.state_dict(), self.optimizer.state_dict(), asdict(self.progress))
+            parts = (self.network, self.judged, self.optimizer)
+            state = (*(part.state_dict() for part in parts), asdict(self.progress))
             buffer = io.BytesIO()  # on a file, torch.save hides why a write failed
             torch.save(state, buffer)
             write_atomically(self.runtime.checkpoint, buffer.getvalue())
@@ -244,7 +256,9 @@ class Trainer:
     def _resume(self) -> None:
         path = self.runtime.checkpoint
         if path and is_sound_zip(path):
-            weights, optimizer, progress = torch.load(path, self.runtime.device, weights_only=True)
+            state = torch.load(path, self.runtime.device, weights_only=True)
+            weights, judged, optimizer, progress = state
             self.network.load_state_dict(weights)
+            self.judged.load_state_dict(judged)
             self.optimizer.load_state_dict(optimizer)
             self.progress = Progress(**progress)

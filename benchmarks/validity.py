@@ -3,6 +3,7 @@
 python -m benchmarks.validity effects    # full-size networks, through `kedro run`
 python -m benchmarks.validity null       # rates of the intervals and tests, linear models
 python -m benchmarks.validity verdicts   # verdicts on designs that could pass for a finding
+python -m benchmarks.validity permutations --tasks binary regression
 """
 
 import argparse
@@ -18,14 +19,14 @@ from joblib import Parallel, delayed
 from benchmarks import designs
 from mdd_kedro.config.validation import validate
 from mdd_kedro.estimators.registry import choose_models
-from mdd_kedro.evaluation import inference, permutation
+from mdd_kedro.evaluation import inference, permutation, ridge_permutation
 from mdd_kedro.evaluation.confounds import confound_tests
 from mdd_kedro.evaluation.metrics import fold_metrics
 from mdd_kedro.evaluation.tables import Evaluation
 from mdd_kedro.evaluation.verdicts import CONFOUNDED, EVIDENCE
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.testing.toy import toy_sample
-from mdd_kedro.validation.fold import predict_folds
+from mdd_kedro.validation.fold import Fold, predict_folds
 from mdd_kedro.validation.splits import make_splits
 
 _NONE = "simulation.structural_effect=0,simulation.functional_effect=0"
@@ -68,7 +69,7 @@ def effects(seeds, scenarios, override):
     return pd.DataFrame(rows).groupby("scenario", sort=False).mean()
 
 
-def _null_cohort(seed, permutations):
+def _null_cohort(seed):
     sample = toy_sample(200, seed, structural=0, functional=0)
     params = Parameters(seed=seed)
     models = ["linear_structural", "linear_functional"]
@@ -96,22 +97,37 @@ def _null_cohort(seed, permutations):
         f"test of {name} rejects": (part["p"] < 0.05).mean()
         for name, part in confounds.groupby("confound")
     }
-    if permutations:
-        null = [
-            permutation.shuffled_results(sample, chosen[:1], params, i)[models[0]]
-            for i in range(permutations)
-        ]
-        observed = scored[models[0]]["auc"].estimate.value
-        row["permutation test rejects"] = permutation.p_value(observed, np.array(null)) <= 0.05
     return row
 
 
 def null(cohorts):
-    """The permutation test is costly, so a quarter of the cohorts get one, of 19 permutations."""
-    rows = Parallel(-1)(
-        delayed(_null_cohort)(seed, 19 * (seed % 4 == 0)) for seed in range(cohorts)
-    )
+    rows = Parallel(-1)(delayed(_null_cohort)(seed) for seed in range(cohorts))
     return pd.DataFrame(rows).astype(float).agg(["mean", "count"]).T
+
+
+def _permutation_rejects(design, seed):
+    sample = designs.cohort(design, seed, 0)
+    params = Parameters(cv={"folds": 3 if seed % 2 else 10}, models=["linear_structural"])
+    splits = make_splits(sample.subjects, params.cv, seed)
+    (model,) = choose_models(params, sample, splits=splits)
+    labels = ridge_permutation.labellings(sample.subjects, splits, 99, seed)
+    results = []
+    for fold in (Fold(sample, split, params) for split in splits):
+        fold.predict(model)
+        results.append(ridge_permutation.fold_results(fold.kernels(model), sample.subjects, labels))
+    observed, *shuffled = ridge_permutation.mean_results(results)[model.name]
+    return permutation.p_value(observed, np.array(shuffled)) <= 0.05
+
+
+def permutations(cohorts, names):
+    """The share of cohorts with no effect in which the quick permutation test rejects."""
+    rates = {}
+    for design in names:
+        rates[design] = np.mean(
+            Parallel(-1)(delayed(_permutation_rejects)(design, seed) for seed in range(cohorts))
+        )
+        print(design, rates[design], file=sys.stderr, flush=True)
+    return pd.Series(rates)
 
 
 def judge_cohort(design, seed, models, effect=0.0, params=None, covariates=("age", "sex")):
@@ -158,8 +174,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("check", choices=["effects", "null", "verdicts"])
-    parser.add_argument("--cohorts", type=int, help="per scenario; by default 3, 300 and 100")
+    parser.add_argument("check", choices=["effects", "null", "verdicts", "permutations"])
+    parser.add_argument("--cohorts", type=int, help="per scenario; by default 3, 300, 100 and 100")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--params", default="", help="for effects, such as models=ensemble")
     own = parser.add_argument_group("verdicts")
@@ -173,14 +189,17 @@ if __name__ == "__main__":
     own.add_argument("--first-seed", type=int, default=0)
     own.add_argument("--covariates", nargs="+", default=["age", "sex"])
     options = parser.parse_args()
+    names = options.designs or [name for task in options.tasks for name in designs.BY_TASK[task]]
     if options.check == "effects":
         table = effects(options.cohorts or 3, options.scenarios, options.params)
     elif options.check == "null":
         table = null(options.cohorts or 300)
+    elif options.check == "permutations":
+        table = permutations(options.cohorts or 100, names)
     else:
         table = verdicts(
             options.cohorts or 100,
-            options.designs or [name for task in options.tasks for name in designs.BY_TASK[task]],
+            names,
             options.models,
             options.effect,
             options.first_seed,

@@ -135,7 +135,7 @@ ensemble:
   trials: 0
 
 evaluation:
-  permutations: 0
+  permutations: null
   permuted_models: null
 
 audit:

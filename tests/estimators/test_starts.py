@@ -7,9 +7,14 @@ from sklearn.metrics import roc_auc_score
 
 from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION
 from mdd_kedro.estimators.shared_steps import Embedding
-from mdd_kedro.estimators.training.graph_start import modality_trust, started_classifier
+from mdd_kedro.estimators.training.graph_start import (
+    modality_trust,
+    node_scaling,
+    started_classifier,
+)
 from mdd_kedro.estimators.training.tensors import one_batch
 from mdd_kedro.testing.toy import toy_sample
+from mdd_kedro.validation.fold import Fold
 from tests.helpers import changed, first_fold, with_labels, with_measures
 
 
@@ -42,14 +47,37 @@ def test_the_input_gain_changes_no_output_before_training():
     torch.testing.assert_close(*outputs)
 
 
-def test_the_patch_embedding_starts_along_what_varies_in_the_patches():
-    sample = toy_sample()
+def test_the_patch_embedding_starts_as_the_training_patches_components_whitened_halfway():
     rng = np.random.default_rng(0)
-    shared = np.repeat(rng.normal(size=(60, 12)), 3, axis=1)  # a region's measures go together
-    sample = with_measures(sample, shared + 0.05 * rng.normal(size=shared.shape))
-    fold = first_fold(sample, changed(vit__epochs=1, vit__learning_rate=1e-9))
-    weight = fold.fit(Embedding("structural")).network.patches.weight.detach().numpy()
-    assert np.corrcoef(weight).min() > 0.95
+    values = rng.normal(size=(60, 12, 3)) @ rng.normal(size=(3, 3))
+    fold = first_fold(
+        with_measures(toy_sample(), values.reshape(60, -1)),
+        changed(vit__epochs=1, vit__learning_rate=1e-9),
+    )
+    step = Embedding("structural")
+    weight = fold.fit(step).network.patches.weight.detach().numpy()[:, 2::-1]
+    patches = (
+        step.harmonization.features(fold.everyone).standardised(fold.split.train).reshape(-1, 3)
+    )
+    _, singular, axes = np.linalg.svd(patches, full_matrices=False)
+    lengths = np.linalg.norm(weight, axis=0)
+    np.testing.assert_allclose(np.abs(axes @ weight / lengths), np.eye(3), atol=1e-3)
+    assert lengths[1] / lengths[0] == pytest.approx((singular[0] / singular[1]) ** 0.5, rel=0.05)
+
+
+def test_the_validation_people_have_no_part_in_the_scaling_and_planted_features_stand_out():
+    sample = toy_sample(150, structural=0, functional=1)
+    step = CROSS_ATTENTION.inputs[1]
+    fold = ready(sample, vit__epochs=1)
+    factor, shift = node_scaling(step.graphs(fold.training), fold.training, 1)
+    assert factor[:4, :4].mean() > 3 * factor[4:].mean()
+    labels = sample.labels.copy()
+    labels[fold.split.validation] = 1 - labels[fold.split.validation]
+    other = Fold(with_labels(sample, labels), fold.split, fold.steps.params)
+    other.fit(step)
+    np.testing.assert_array_equal(
+        node_scaling(step.graphs(other.training), other.training, 1), [factor, shift]
+    )
 
 
 @pytest.mark.parametrize("model", [CROSS_ATTENTION, CONCAT], ids=lambda model: model.name)

@@ -14,7 +14,8 @@ from mdd_kedro.evaluation import inference
 from mdd_kedro.evaluation.confounds import confound_tests
 from mdd_kedro.evaluation.estimates import concordance, proportion
 from mdd_kedro.evaluation.metrics import scores
-from mdd_kedro.evaluation.permutation import p_value, shuffle_labels
+from mdd_kedro.evaluation.permutation import p_value
+from mdd_kedro.evaluation.shuffles import shuffle_labels
 from mdd_kedro.evaluation.subgroups import calibration, subgroup_results
 from mdd_kedro.harmonize.balance import balance
 from mdd_kedro.testing.toy import toy_people

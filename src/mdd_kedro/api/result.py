@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort import screening
 from mdd_kedro.engine.files import write_atomically
 from mdd_kedro.evaluation import permutation, site_recognition
@@ -32,6 +33,7 @@ class Result(Evaluation):
     _sample: Sample
     _splits: list[Split]
     _logs: Mapping[str, list[Mapping[str, Any]]]
+    _permuted_ridges: dict[str, Array]
     _shuffled: list[dict[str, float]]
 
     def __repr__(self) -> str:
@@ -60,10 +62,10 @@ class Result(Evaluation):
 
     @cached_property
     def permutation_test(self) -> pd.DataFrame | None:
-        """``None`` unless ``evaluation={"permutations": ...}`` was given."""
-        if not self._shuffled:
-            return None
-        return permutation.permutation_table(self.summary, self._shuffled, self.subjects)
+        """``None`` where no model was permuted."""
+        return permutation.permutation_table(
+            self.summary, self._permuted_ridges, self._shuffled, self.subjects
+        )
 
     def features(self, fold: int | str) -> dict[str, pd.DataFrame]:
         """Everyone's features by modality, harmonised by a fit on that fold's known subjects.

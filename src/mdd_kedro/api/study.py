@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mdd_kedro.api.inputs import check_inputs, read_parameters
@@ -17,7 +18,7 @@ from mdd_kedro.data.cohort import screening
 from mdd_kedro.engine.scheduler import Scheduler
 from mdd_kedro.errors import StudyError
 from mdd_kedro.estimators.registry import choose_models
-from mdd_kedro.evaluation import permutation
+from mdd_kedro.evaluation import permutation, ridge_permutation
 from mdd_kedro.modalities.modality import GraphModality
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
@@ -41,14 +42,25 @@ class _FoldResult(NamedTuple):
     predicted: dict[str, Array]  # by model, as ``ablated`` is
     ablated: dict[str, Array]
     logs: dict[str, Mapping[str, Any]]  # by step
+    permuted: dict[str, Array]  # by ridge
 
 
-def _run_fold(sample: Sample, split: Split, models: list[Model], params: Parameters) -> _FoldResult:
+def _run_fold(
+    sample: Sample,
+    split: Split,
+    models: list[Model],
+    params: Parameters,
+    quick: list[Model],
+    labels: Array,
+) -> _FoldResult:
     fold = Fold(sample, split, params)
+    predicted = {model.name: fold.predict(model) for model in models}
+    kernels = [kernel for model in quick for kernel in fold.kernels(model)]
     return _FoldResult(
-        {model.name: fold.predict(model) for model in models},
+        predicted,
         {model.name: fold.ablate(model) for model in models},
         {key: fitted.log for key, fitted in fold.steps.loaded.items()},
+        ridge_permutation.fold_results(kernels, sample.subjects, labels),
     )
 
 
@@ -80,16 +92,28 @@ def _study(
         log.warning("Excluded: %d of the people; result.exclusions says why.", len(excluded))
     splits = make_splits(sample.subjects, params.cv, params.seed)
     models = choose_models(params, sample, splits=splits)
-    permuted = permutation.permuted_models(models, params)
+    permuted = permutation.Permuted.of(models, sample.subjects, splits, params)
     for gaps in checked.gaps:
         gaps.require_agreement(sample.subjects["row"].to_numpy()[split.test] for split in splits)
     has_graphs = any(isinstance(one, GraphModality) for one in sample.modalities.values())
     has_networks = has_graphs and any(model.uses_torch for model in models)
     run = partial(_run_all, params=params, with_torch=has_networks)
-    folds = run([partial(_run_fold, sample, split, models, params) for split in splits], "Folds")
-    shuffles = range(params.evaluation.permutations)
+    labels = np.empty(0)
+    if permuted.quick:
+        labels = ridge_permutation.labellings(sample.subjects, splits, permuted.count, params.seed)
+    folds = run(
+        [
+            partial(_run_fold, sample, split, models, params, permuted.quick, labels)
+            for split in splits
+        ],
+        "Folds",
+    )
+    shuffles = range(permuted.count if permuted.refitted else 0)
     shuffled = run(
-        [partial(permutation.shuffled_results, sample, permuted, params, i) for i in shuffles],
+        [
+            partial(permutation.shuffled_results, sample, permuted.refitted, params, i)
+            for i in shuffles
+        ],
         "Permutations",
     )
     tables = []
@@ -112,6 +136,7 @@ def _study(
         sample,
         splits,
         logs,
+        ridge_permutation.mean_results([fold.permuted for fold in folds]),
         shuffled,
         _ablated=pd.concat(ablated, ignore_index=True) if ablated else None,
     )

@@ -18,7 +18,7 @@ from mdd_kedro.data.cohort.availability import availability
 from mdd_kedro.data.cohort.people import members
 from mdd_kedro.data.cohort.question import TASKS
 from mdd_kedro.errors import listed
-from mdd_kedro.estimators.training.linear_scores import LinearFit, LinearScore, fit_linear
+from mdd_kedro.estimators.training.linear_scores import Kernel, LinearFit, LinearScore, fit_linear
 from mdd_kedro.estimators.training.stack import Stack
 from mdd_kedro.modalities.correlations import Correlations
 from mdd_kedro.modalities.modality import GraphModality, Modality
@@ -83,6 +83,15 @@ class FittedEnsemble(FittedModel):
     stack: Stack
     link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
+    ridge_kernels: Mapping[str, Kernel] = field(default_factory=dict)
+
+    def kernels(self, people: People) -> list[tuple[str, Arrays]]:
+        kernels = []
+        for name, kernel in self.ridge_kernels.items():
+            tested = people.sample.having(self.ridges[name][0].preprocessor.modality)
+            if len(tested):
+                kernels.append((f"{self.model.name}.{name}", kernel.to_arrays(tested)))
+        return kernels
 
     def _has(self, people: People) -> Array:
         return availability(people.sample.subjects, self.model.reads)
@@ -165,6 +174,7 @@ class Ensemble(Model):
     tasks = TASKS
     uses_torch = True
     takes_gaps = True
+    has_ridges = True
     is_ablated = True
     is_shareable = True
     is_always_explained = True
@@ -216,7 +226,8 @@ class Ensemble(Model):
         training.set_values(self, {"terms": terms, "scores": scores})
         ridges = {name: fit.parts for name, fit in fits.items()}
         log |= {"chosen": _shares(names, stack, scores), "members": names}
-        return FittedEnsemble(self, ridges, network, stack, training.targets.link, log)
+        kernels = {name: fit.kernel for name, fit in fits.items() if fit.kernel}
+        return FittedEnsemble(self, ridges, network, stack, training.targets.link, log, kernels)
 
     def load(self, arrays: Arrays, people: People) -> FittedEnsemble:
         ridges: dict[str, list[LinearScore]] = {}

@@ -1,13 +1,13 @@
 """``linear_<modality>``: ridge regression, tuned and calibrated by leave-one-out predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mdd_kedro.arrays import Array, Arrays
 from mdd_kedro.data.cohort.question import TASKS
 from mdd_kedro.estimators.training.calibration import calibrated, fit_calibration
-from mdd_kedro.estimators.training.linear_scores import LinearScore, fit_linear
+from mdd_kedro.estimators.training.linear_scores import Kernel, LinearScore, fit_linear
 from mdd_kedro.modalities.preprocessing import fit_features
 from mdd_kedro.validation.fold import People, TrainingSet
 from mdd_kedro.validation.links import Link, fit_link, link_for
@@ -25,6 +25,11 @@ class FittedRidge(FittedModel):
     calibration: Array
     link: Link
     log: Mapping[str, Any] = field(default_factory=dict)
+    choices: Sequence[Kernel] = ()
+
+    def kernels(self, people: People) -> list[tuple[str, Arrays]]:
+        name = f"linear_{self.linear.preprocessor.modality}"
+        return [(name, kernel.to_arrays(people.sample)) for kernel in self.choices]
 
     def predict(self, people: People) -> Array:
         score = self.linear.score(self.linear.preprocessor.apply(people.sample))
@@ -46,6 +51,7 @@ class Ridge(Model):
     rank = 70
     is_shareable = True
     is_linear_baseline = True
+    has_ridges = True
 
     def __init__(self, modality: str) -> None:
         self.name = f"linear_{modality}"
@@ -60,13 +66,14 @@ class Ridge(Model):
         candidates = (
             fit_features(sample, name, params, one) for one in sample[name].linear_choices
         )
-        fits = (fit_linear([(features, 1)], sample, params) for features in candidates)
+        fits = [fit_linear([(features, 1)], sample, params) for features in candidates]
         best = min(fits, key=lambda fit: fit.error)
         (linear,) = best.parts
         targets = Targets.plain(sample.labels, fit_link(training.question, sample.labels))
         calibration = fit_calibration(best.held_out[:, None], targets)
         chosen = {"features": linear.preprocessor.representation, "penalty": best.penalty}
-        return FittedRidge(linear, calibration, targets.link, {"chosen": chosen})
+        kernels = [fit.kernel for fit in fits if fit.kernel]
+        return FittedRidge(linear, calibration, targets.link, {"chosen": chosen}, kernels)
 
     def load(self, arrays: Arrays, people: People) -> FittedRidge:
         link = link_for(people.question, arrays)

@@ -1,78 +1,54 @@
-"""The permutation test: shuffle labels among like people, then split and fit everything anew."""
+"""The permutation test: which models get it, refitting them on shuffled labels, and its table."""
 
-from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from mdd_kedro.arrays import Array
-from mdd_kedro.data.cohort.people import members, person_numbers, unit_numbers
-from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.data.cohort.question import MULTICLASS, Question
 from mdd_kedro.estimators.registry import among
+from mdd_kedro.estimators.training.linear_scores import MAX_DUAL_SUBJECTS
 from mdd_kedro.evaluation.inference import holm
 from mdd_kedro.evaluation.metrics import fold_metrics
+from mdd_kedro.evaluation.shuffles import shuffle_labels
 from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.harmonize.balance import balance
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.parameters import Parameters
 from mdd_kedro.validation.fold import predict_folds
-from mdd_kedro.validation.links import fit_link
 from mdd_kedro.validation.model import Model
-from mdd_kedro.validation.splits import make_splits
+from mdd_kedro.validation.splits import Split, make_splits
 
-_ROUNDS = 50
-
-
-def _exchangeable(people: pd.DataFrame) -> list[Array]:
-    """Sets of blocks that may swap their labels, each as ``[blocks, rows of a block]``.
-
-    Groups swap whole, with groups of the same size and sites. Within a group, such as a matched
-    pair, the members at one site also swap with each other.
-    """
-    site = people["site"].to_numpy()
-    alike: dict[tuple[object, ...], list[Array]] = defaultdict(list)
-    for unit, rows in enumerate(members(unit_numbers(people))):
-        alike[tuple(site[rows])].append(rows)
-        for row in rows:
-            alike[unit, site[row]].append(np.array([row]))
-    return [np.array(blocks) for blocks in alike.values() if len(blocks) > 1]
+_USUAL_COUNT = 999
+QUICK = "same folds"
+REFITTED = "split anew"
 
 
-def shuffle_labels(
-    subjects: pd.DataFrame, rng: np.random.Generator, leaning: Array | None = None
-) -> pd.DataFrame:
-    """Each site keeps its labels, and a person's scans all get the same one.
+@dataclass(frozen=True)
+class Permuted:
+    """The models whose ridges get the quick test, and those that are refitted for each shuffle."""
 
-    Given each row's ``Balance.leaning``, the shuffled labels follow the covariates as the real ones
-    do. That is the conditional permutation test of Berrett et al. (2020), with its sampler.
-    """
-    person = person_numbers(subjects)
-    first = np.unique(person, return_index=True)[1]
-    labels = subjects["label"].to_numpy()
-    link = fit_link(Question.of(subjects), labels)
-    label = labels[first]
-    coded = link.code(label)
-    lean = np.zeros_like(coded) if leaning is None else leaning[first]
-    source = np.arange(len(first))  # whose label each person has
-    sets = _exchangeable(subjects.iloc[first])
-    for blocks in sets * _ROUNDS:
-        order = rng.permutation(blocks)
-        half = len(order) // 2
-        a = order[:half]
-        b = order[half : 2 * half]
-        gain = ((coded[source[b]] - coded[source[a]]) * (lean[a] - lean[b])).sum((1, 2))
-        swapped = rng.random(half) < expit(gain)
-        source[a[swapped]], source[b[swapped]] = source[b[swapped]], source[a[swapped]]
-    return subjects.assign(label=label[source[person]])
+    quick: list[Model]
+    refitted: list[Model]
+    count: int
 
-
-def permuted_models(models: list[Model], params: Parameters) -> list[Model]:
-    """Those that ``evaluation.permuted_models`` names, or all that read one atlas at most."""
-    possible = [model for model in models if model.stacks is None]
-    names = params.evaluation.permuted_models
-    return among(possible, names, "evaluation.permuted_models") if names else possible
+    @classmethod
+    def of(
+        cls, models: list[Model], subjects: pd.DataFrame, splits: list[Split], params: Parameters
+    ) -> "Permuted":
+        asked = params.evaluation.permutations
+        models = [model for model in models if model.stacks is None]
+        if names := params.evaluation.permuted_models:
+            models = among(models, names, "evaluation.permuted_models")
+        if asked == 0:
+            return cls([], [], 0)
+        has_kernels = Question.of(subjects).task != MULTICLASS and all(
+            len(split.known) <= MAX_DUAL_SUBJECTS for split in splits
+        )
+        quick = [model for model in models if model.has_ridges and has_kernels]
+        others = [model for model in models if not (model.is_linear_baseline and model in quick)]
+        return cls(quick, others if asked else [], asked or _USUAL_COUNT)
 
 
 def shuffled_results(
@@ -95,15 +71,35 @@ def p_value(observed: float, null: Array) -> float:
 
 
 def permutation_table(
-    summary: pd.DataFrame, shuffled: list[dict[str, float]], subjects: pd.DataFrame
-) -> pd.DataFrame:
-    """Each permuted model's AUC, or r, against the ``shuffled_results``."""
+    summary: pd.DataFrame,
+    quick: dict[str, Array],
+    shuffled: list[dict[str, float]],
+    subjects: pd.DataFrame,
+) -> pd.DataFrame | None:
+    """From the ``mean_results`` of ridges, and the ``shuffled_results`` of refitted models."""
     metric = yardstick(subjects).plain
-    null = pd.DataFrame(shuffled)
-    table = summary[(summary["metric"] == metric) & summary["model"].isin(null.columns)]
-    table = table[["model", "mean", "data"]].rename(columns={"mean": metric})
-    observed = dict(zip(table["model"], table[metric], strict=True))
-    table["null_mean"] = table["model"].map(null.mean())
-    table["null_95"] = table["model"].map(null.quantile(0.95))
-    table["p"] = [p_value(own, null[str(model)].to_numpy()) for model, own in observed.items()]
-    return table.assign(p_holm=holm(table["p"]), permutations=len(null))
+    observed = summary[summary["metric"] == metric].set_index("model")["mean"]
+    refitted = pd.DataFrame(shuffled)
+    tests = [
+        (name, observed[name], refitted[name], REFITTED)
+        for name in observed.index
+        if name in refitted
+    ]
+    tests += [(name, own[0], pd.Series(own[1:]), QUICK) for name, own in quick.items()]
+    if not tests:
+        return None
+    table = pd.DataFrame(
+        {
+            "model": name,
+            metric: value,
+            "data": summary["data"].iloc[0],
+            "null_mean": null.mean(),
+            "null_95": null.quantile(0.95),
+            "p": p_value(value, null.to_numpy()),
+            "permutations": len(null),
+            "method": method,
+        }
+        for name, value, null, method in tests
+    )
+    table.insert(list(table).index("p") + 1, "p_holm", holm(table["p"]))
+    return table

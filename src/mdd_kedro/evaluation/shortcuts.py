@@ -21,7 +21,7 @@ from mdd_kedro.estimators.training.loop import network_scores
 from mdd_kedro.estimators.training.runtime import Runtime
 from mdd_kedro.evaluation.audit import FIXED_TEST_FITS
 from mdd_kedro.evaluation.metrics import scores, with_people
-from mdd_kedro.evaluation.permutation import shuffle_labels
+from mdd_kedro.evaluation.shuffles import shuffle_labels
 from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.harmonize.combat import ComBat, SiteMoments
 from mdd_kedro.harmonize.harmonizer import Covariates, Harmonizer

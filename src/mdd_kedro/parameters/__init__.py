@@ -46,7 +46,7 @@ class CvParams(Params):
 
 
 class EvaluationParams(Params):
-    permutations: Annotated[int, Field(ge=0)] = 0
+    permutations: Annotated[int, Field(ge=0, le=100_000)] | None = None
     permuted_models: Many[Model] | None = None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdd_kedro.arrays import Arrays, Rows
+from mdd_kedro.arrays import Arrays, Rows, prefixed
 from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.engine.store import CHECKPOINT, Entry, Record, Task, allocate
@@ -26,7 +26,16 @@ _TRAINED_ON = "output.trained_on"
 _OF_EVERYONE = "output.everyone."
 _OF_KNOWN = "output.known."
 _OF_TEST = "output.test."
+_RIDGES = "output.ridges"
+_KERNEL = "output.kernel"
 TEST_SCORES = f"{_OF_TEST}scores"  # of an ensemble's members
+
+
+def stored_kernels(entry: Entry) -> list[tuple[str, Arrays]]:
+    """What ``Fold.kernels`` gave."""
+    return [
+        (name, entry.arrays(f"{_KERNEL}{i}.")) for i, name in enumerate(entry[_RIDGES].tolist())
+    ]
 
 
 def own_arrays(entry: Entry) -> Arrays:
@@ -86,6 +95,10 @@ def _outputs(workspace: Path, fold: Fold, step: Step[Fitted]) -> Arrays:
     if not len(fold.testing):
         return {}
     outputs = {PREDICTED: fold.predict(step), ABLATED: fold.ablate(step)}
+    kernels = fold.kernels(step)
+    outputs[_RIDGES] = np.array([name for name, _ in kernels], str)
+    for i, (_, arrays) in enumerate(kernels):
+        outputs |= prefixed(f"{_KERNEL}{i}.", arrays)
     if len(tested := fold.testing.served_by(step)):
         outputs |= values(_OF_KNOWN, fold.training_of(step)) | values(_OF_TEST, tested)
     return outputs

@@ -227,6 +227,16 @@ class Fold:
         self.require_unseen(model)
         return self.testing.predict(model)
 
+    def kernels(self, model: Model) -> list[tuple[str, Arrays]]:
+        """Those of a fitted model's ridges, where the quick permutation test can use them."""
+        served = self.testing.served_by(model)
+        is_of_use = self.split.repeat == 1 and self.steps.question.task != MULTICLASS
+        return (
+            served.fitted(model).kernels(served)
+            if is_of_use and len(served) and model in self.steps
+            else []
+        )
+
     def ablate(self, model: Model) -> Array:
         """The predictions of each variant, once the model has made its own. NaN where nothing is left."""
         subjects = self.testing.sample.subjects

@@ -51,6 +51,13 @@ class FittedModel(Fitted, ABC):
         """As ``predict``, as if they had no other modalities. Only a model that ``is_ablated`` needs it."""
         raise NotImplementedError
 
+    def kernels(self, people: People) -> list[tuple[str, Arrays]]:
+        """For the quick permutation test: each of its ridges' name, and ``Kernel.to_arrays``.
+
+        Of those that share a name, the ridge takes the one that errs least.
+        """
+        return []
+
     def explain(self, people: People, output: int = 0) -> Arrays:
         """Split each person's log-odds or score into ``<modality>.regions`` and ``<modality>.connections``.
 
@@ -133,6 +140,7 @@ class Model(Step[FittedModel]):
     is_default = True  # it runs when ``models`` names none
     is_linear_baseline = False
     is_always_explained = False  # by default, only the first model is
+    has_ridges = False  # it gives ``kernels``
     is_ablated = False  # it shows what each of its modalities adds, by ``predict_from``
     is_shareable = False  # true if its arrays hold no training person's features
     published: Mapping[str, tuple[float, float]] = {}  # the paper's accuracy and SD, by atlas

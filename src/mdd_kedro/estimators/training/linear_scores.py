@@ -67,11 +67,42 @@ class LinearScore:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """How alike a ridge's people are. With this, it can be fitted to other labels at little cost."""
+
+    inputs: Sequence[tuple[Features, float]]
+    sample: Sample
+    log_age: Array
+    gram: Array
+    nuisance: Array
+
+    def to_arrays(self, tested: Sample) -> Arrays:
+        """With ``across``: the same between each of the ``tested`` and each of its own people."""
+        known = np.arange(len(self.sample))
+        across = np.zeros((len(tested), len(known)))
+        for features, share in self.inputs:
+            theirs = features.preprocessor.apply(tested)
+            for columns, block in _blocks(features, known):
+                across += share * theirs.standardised(np.arange(len(tested)), columns) @ block.T
+        own_ages, their_ages = (
+            _age_basis(one.covariates, self.log_age) for one in (self.sample, tested)
+        )
+        return {
+            "gram": self.gram.astype(np.float32),
+            "across": (across * (their_ages @ own_ages.T)).astype(np.float32),
+            "nuisance": self.nuisance,
+            "known": self.sample.ids,
+            "tested": tested.ids,
+        }
+
+
+@dataclass(frozen=True)
 class LinearFit:
     parts: list[LinearScore]  # one for each set of features; their scores add up
     held_out: Array  # leave-one-out scores of the rows it was fitted on
     error: float
     penalty: float
+    kernel: Kernel | None  # a cohort that is cut into parts has none
 
 
 def nuisance_terms(covariates: Covariates, params: HarmonizationParams) -> Array:
@@ -116,7 +147,8 @@ def fit_linear(
     fits = []
     for part in members(units % n_parts):
         gram = _gram(inputs, part) * (basis[part] @ basis[part].T)
-        fit = fit_ridge(gram, coded[part], nuisance_terms(covariates[part], params), units[part])
+        nuisance = nuisance_terms(covariates[part], params)
+        fit = fit_ridge(gram, coded[part], nuisance, units[part])
         fits.append(fit)
         held_out[part] = fit.held_out
         dual = (basis[part].T * fit.dual.T[:, None] / n_parts).astype(np.float32)
@@ -129,7 +161,8 @@ def fit_linear(
     ]
     error = float(np.mean([fit.error for fit in fits]))
     penalty = float(np.mean([fit.penalty for fit in fits]))
-    return LinearFit(parts, held_out, error, penalty)
+    kernel = Kernel(inputs, sample, log_age, gram, nuisance) if n_parts == 1 else None
+    return LinearFit(parts, held_out, error, penalty, kernel)
 
 
 def held_out_scores(features: Features, training: TrainingSet) -> Array:

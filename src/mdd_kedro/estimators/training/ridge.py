@@ -37,38 +37,78 @@ def _without_nuisance(gram: Array, basis: Array) -> tuple[Array, Array]:
     return values.clip(0), vectors - basis @ (basis.T @ vectors)
 
 
-def fit_ridge(gram: Array, coded: Array, nuisance: Array, units: Array) -> DualRidge:
-    """Regress ``coded`` labels on the features behind ``gram`` and on unpenalised ``nuisance`` columns.
+@dataclass(frozen=True)
+class _Units:
+    """The units of one size. Each is left out whole."""
+
+    rows: Array  # [units, size]
+    nuisance_inverse: Array  # [units, size, size]
+    inverses: Array  # [penalties, units, size, size]
+
+
+class RidgeSolver:
+    """All of a ridge that no label has a part in: the features behind ``gram``, and unpenalised ``nuisance``.
 
     Harmonised features are centred within site, so one subject's features follow from the others'.
     Plain leave-one-out would exploit that; with the sites among the nuisance columns it cannot.
     Rows that share a number in ``units``, such as one person's scans, are left out together.
     """
-    basis, singular, _ = np.linalg.svd(nuisance, full_matrices=False)
-    basis = basis[:, singular > 1e-8 * singular[0]]
-    values, vectors = _without_nuisance(gram, basis)
-    # Standardised, so that a rare class counts as much as any.
-    target = (coded - coded.mean(0)) / coded.std(0).clip(1e-12)
-    target -= basis @ (basis.T @ target)
-    target[np.abs(target) < 1e-8] = 0  # where the nuisance says it all, only rounding is left
 
-    penalties = _PENALTIES * max(values.mean(), 1e-12)
-    inverse = 1 / (values[:, None] + penalties)
-    # [penalties, subjects, outputs]
-    duals = vectors @ (inverse.T[..., None] * (vectors.T @ target))
-    errors = np.empty_like(duals)
-    nuisance_errors = np.empty_like(target)
-    for rows in _blocks_by_size(units):
-        free = np.eye(rows.shape[1]) - basis[rows] @ basis[rows].mT
+    def __init__(self, gram: Array, nuisance: Array, units: Array) -> None:
+        basis, singular, _ = np.linalg.svd(nuisance, full_matrices=False)
+        self._basis = basis[:, singular > 1e-8 * singular[0]]
+        values, self._vectors = _without_nuisance(gram, self._basis)
+        self.penalties = _PENALTIES * max(values.mean(), 1e-12)
+        self._shrinkages = 1 / (values + self.penalties[:, None])  # [penalties, components]
+        self._units = [self._prepare(rows) for rows in _blocks_by_size(units)]
+
+    def _prepare(self, rows: Array) -> _Units:
+        free = np.eye(rows.shape[1]) - self._basis[rows] @ self._basis[rows].mT
         # A site's only unit says nothing of the site's mean. Filling that gap gives no error there.
         room, axes = np.linalg.eigh(free)
         gap = (axes * (room < 1e-8)[:, None]) @ axes.mT
-        nuisance_errors[rows] = np.linalg.solve(free + gap, target[rows])
-        own = vectors[rows]
-        for i, shrinkage in enumerate(inverse.T):
-            block = (own * shrinkage) @ own.mT + gap * shrinkage.mean()
-            errors[i, rows] = np.linalg.solve(block, duals[i, rows])
-    loss = np.square(errors).mean((1, 2))
-    best = int(loss.argmin())
-    held_out = nuisance_errors - errors[best]
-    return DualRidge(duals[best], float(penalties[best]), held_out, float(loss[best]))
+        own = self._vectors[rows]
+        blocks = [(own * one) @ own.mT + gap * one.mean() for one in self._shrinkages]
+        return _Units(rows, np.linalg.inv(free + gap), np.linalg.inv(blocks))
+
+    def _target(self, coded: Array) -> Array:
+        # Standardised, so that a rare class counts as much as any.
+        target = (coded - coded.mean(0)) / coded.std(0).clip(1e-12)
+        target -= self._basis @ (self._basis.T @ target)
+        target[np.abs(target) < 1e-8] = 0  # where the nuisance says it all, only rounding is left
+        return np.asarray(target)
+
+    def _errors(self, rotated: Array, penalty: int) -> Array:
+        """Each row's leave-one-out error, for targets in the basis of the Gram matrix's eigenvectors."""
+        errors = self._vectors @ (self._shrinkages[penalty, :, None] * rotated)
+        for units in self._units:
+            errors[units.rows] = units.inverses[penalty] @ errors[units.rows]
+        return np.asarray(errors)
+
+    def _losses(self, rotated: Array) -> Array:
+        """``[penalties, columns]``."""
+        return np.array(
+            [np.square(self._errors(rotated, i)).mean(0) for i in range(len(self.penalties))]
+        )
+
+    def fit(self, coded: Array) -> DualRidge:
+        """Regress ``[subjects, outputs]`` labels, with one penalty for all outputs."""
+        target = self._target(coded)
+        rotated = self._vectors.T @ target
+        losses = self._losses(rotated).mean(1)
+        best = int(losses.argmin())
+        held_out = -self._errors(rotated, best)
+        for units in self._units:
+            held_out[units.rows] += units.nuisance_inverse @ target[units.rows]
+        dual = self._vectors @ (self._shrinkages[best, :, None] * rotated)
+        return DualRidge(dual, float(self.penalties[best]), held_out, float(losses[best]))
+
+    def fit_each(self, columns: Array) -> tuple[Array, Array]:
+        """As ``fit`` on each column alone: their ``dual`` side by side, and each one's ``error``."""
+        rotated = self._vectors.T @ self._target(columns)
+        losses = self._losses(rotated)
+        return self._vectors @ (self._shrinkages[losses.argmin(0)].T * rotated), losses.min(0)
+
+
+def fit_ridge(gram: Array, coded: Array, nuisance: Array, units: Array) -> DualRidge:
+    return RidgeSolver(gram, nuisance, units).fit(coded)

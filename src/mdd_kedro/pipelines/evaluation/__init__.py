@@ -5,7 +5,7 @@ from collections.abc import Collection
 from kedro.pipeline import Node, Pipeline
 
 from mdd_kedro.evaluation.tables import TABLES
-from mdd_kedro.pipelines.evaluation import reporting, statistics
+from mdd_kedro.pipelines.evaluation import permutations, reporting, statistics
 
 _IN_REPORT = [
     "all_predictions",
@@ -46,13 +46,13 @@ def create_pipeline(further_tables: Collection[str] = (), prefix: str = "") -> P
                 name=f"{prefix}tabulate_sites",
             ),
             Node(
-                statistics.permute_labels,
-                ["plan", "cache"],
+                permutations.permute_labels,
+                ["plan", "cache", "fits"],
                 "permutations",
                 name=f"{prefix}permute_labels",
             ),
             Node(
-                statistics.test_permutations,
+                permutations.test_permutations,
                 ["plan", "summary", "permutations"],
                 "permutation_test",
                 name=f"{prefix}test_permutations",

@@ -7,18 +7,15 @@ from typing import Any
 import pandas as pd
 
 from mdd_kedro.datasets.results import Earlier
-from mdd_kedro.engine.fingerprint import fingerprint
 from mdd_kedro.engine.stage import Entries, Stage
 from mdd_kedro.engine.store import Record, Task
 from mdd_kedro.estimators.shared_steps import Harmonization
-from mdd_kedro.evaluation import inference, permutation, site_recognition
+from mdd_kedro.evaluation import inference, site_recognition
 from mdd_kedro.evaluation.paper_tables import paper_tables
 from mdd_kedro.evaluation.tables import TABLES, Evaluation, origin
 from mdd_kedro.evaluation.yardstick import yardstick
-from mdd_kedro.parameters import Parameters
 from mdd_kedro.pipelines.fitting import ABLATED, Fits, StoredFold
-from mdd_kedro.pipelines.plan import AtlasData, Partition, Plan, Tables
-from mdd_kedro.validation.model import Model, all_code, any_torch
+from mdd_kedro.pipelines.plan import Partition, Plan, Tables
 from mdd_kedro.validation.predictions import ablated_predictions
 
 log = logging.getLogger(__name__)
@@ -83,45 +80,6 @@ def tabulate_sites(plan: Plan, classifiers: Entries) -> Tables:
         atlas: site_recognition.tabulate(counts).assign(data=plan.origin)
         for atlas in plan.data
         if (counts := _of_atlas(atlas, classifiers, "counts"))
-    }
-
-
-def _permute(
-    _: Path, data: AtlasData, models: list[Model], params: Parameters, number: int
-) -> Record:
-    return Record(meta={"means": permutation.shuffled_results(data.open(), models, params, number)})
-
-
-def permute_labels(plan: Plan, cache: Stage) -> Entries:
-    """Repeat the study with shuffled labels."""
-    models = permutation.permuted_models(plan.models, plan.params)
-    count = plan.params.evaluation.permutations
-    if not count:
-        return cache.run({})
-    names = ", ".join(model.name for model in models)
-    log.info("Cost: the permutation test repeats the study of %s %d times.", names, count)
-    code = all_code(models)
-    tasks = {}
-    for atlas, data in plan.data.items():
-        key = plan.refit_key(atlas, models)
-        for number in range(count):
-            arguments = (data, models, plan.params, number)
-            tasks[f"{atlas}/{number}"] = Task(
-                fingerprint(key, number),
-                _permute,
-                arguments,
-                code=code,
-                with_torch=any_torch(models),
-            )
-    return cache.run(tasks)
-
-
-def test_permutations(plan: Plan, summaries: Tables, permutations: Entries) -> Tables:
-    """Set each model's result against those with shuffled labels."""
-    return {
-        atlas: permutation.permutation_table(summary, shuffled, plan.subjects)
-        for atlas, summary in summaries.items()
-        if (shuffled := _of_atlas(atlas, permutations, "means"))
     }
 
 

@@ -1,0 +1,64 @@
+"""Labels shuffled among like people."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from mdd_kedro.arrays import Array
+from mdd_kedro.data.cohort.people import members, person_numbers, unit_numbers
+from mdd_kedro.data.cohort.question import Question
+from mdd_kedro.validation.links import fit_link
+
+_ROUNDS = 50
+
+
+def _exchangeable(people: pd.DataFrame) -> list[Array]:
+    """Sets of blocks that may swap their labels, each as ``[blocks, rows of a block]``.
+
+    Groups swap whole, with groups of the same size and sites. Within a group, such as a matched
+    pair, the members at one site also swap with each other.
+    """
+    site = people["site"].to_numpy()
+    alike: dict[tuple[object, ...], list[Array]] = defaultdict(list)
+    for unit, rows in enumerate(members(unit_numbers(people))):
+        alike[tuple(site[rows])].append(rows)
+        for row in rows:
+            alike[unit, site[row]].append(np.array([row]))
+    return [np.array(blocks) for blocks in alike.values() if len(blocks) > 1]
+
+
+def draw_labels(
+    subjects: pd.DataFrame, rng: np.random.Generator, count: int, leaning: Array | None = None
+) -> Array:
+    """``[count, rows]``. Each site keeps its labels, and a person's scans all get the same one.
+
+    Given each row's ``Balance.leaning``, the shuffled labels follow the covariates as the real ones
+    do. That is the conditional permutation test of Berrett et al. (2020), with its sampler.
+    """
+    person = person_numbers(subjects)
+    first = np.unique(person, return_index=True)[1]
+    labels = subjects["label"].to_numpy()
+    coded = fit_link(Question.of(subjects), labels).code(labels[first])
+    lean = np.zeros_like(coded) if leaning is None else leaning[first]
+    source = np.tile(np.arange(len(first)), (count, 1))  # whose label each person has
+    draw = np.arange(count)[:, None, None]
+    for blocks in _exchangeable(subjects.iloc[first]) * _ROUNDS:
+        half = len(blocks) // 2
+        order = blocks[rng.random((count, len(blocks))).argsort(1)]
+        a = order[:, :half]
+        b = order[:, half : 2 * half]
+        of_a = source[draw, a]
+        of_b = source[draw, b]
+        gain = ((coded[of_b] - coded[of_a]) * (lean[a] - lean[b])).sum((2, 3))
+        swapped = (rng.random(gain.shape) < expit(gain))[..., None]
+        source[draw, a] = np.where(swapped, of_b, of_a)
+        source[draw, b] = np.where(swapped, of_a, of_b)
+    return np.asarray(labels[first][source[:, person]])
+
+
+def shuffle_labels(
+    subjects: pd.DataFrame, rng: np.random.Generator, leaning: Array | None = None
+) -> pd.DataFrame:
+    return subjects.assign(label=draw_labels(subjects, rng, 1, leaning)[0])

@@ -49,7 +49,7 @@ def test_a_scheduler_gives_the_local_predictions_though_a_worker_is_killed(tmp_p
 
 def test_our_own_cluster_listens_on_loopback_only_and_uses_tls(tmp_path):
     with ExitStack() as resources:
-        client = connect(ClusterParams(), 2, ["3", "5"], tmp_path, resources)
+        client = connect(ClusterParams(), 2, ["3", "5"], tmp_path, resources).client
         assert client.scheduler.address.startswith("tls://127.0.0.1")
         assert set(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == {"3", "5"}
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]

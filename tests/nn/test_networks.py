@@ -9,6 +9,7 @@ from benchmarks.weights import classifier_state, vit_state
 from mdd_kedro.data.scans.layout import Layout
 from mdd_kedro.estimators.graph_networks import CONCAT, CROSS_ATTENTION, FUNCTIONAL, STRUCTURAL
 from mdd_kedro.modalities.features.graphs import cosine_similarity, nearest_neighbours
+from mdd_kedro.nn import linear_layer
 from mdd_kedro.nn.attention import attend
 from mdd_kedro.nn.fusion import CrossAttention, GraphClassifier
 from mdd_kedro.nn.gat import GATEncoder, Graph
@@ -151,4 +152,17 @@ def test_attention_equals_pytorchs(scale):
         [out, *torch.autograd.grad(out.sin().sum(), [q, k, v])]
         for out in (attend(q, k, v, 4), expected)
     ]
+    torch.testing.assert_close(*results)
+
+
+def test_both_back_ends_of_a_linear_layer_agree(monkeypatch):
+    layer = linear_layer.TokenLinear(9, 5)
+    tokens = torch.randn(3, 7, 9, requires_grad=True)
+    results = []
+    for has_avx512 in (False, True):
+        monkeypatch.setattr(linear_layer, "_HAS_AVX512", has_avx512)
+        out = layer(tokens)
+        results.append(
+            [out, *torch.autograd.grad(out.square().sum(), [tokens, *layer.parameters()])]
+        )
     torch.testing.assert_close(*results)

@@ -2,18 +2,46 @@
 
 import ipaddress
 import logging
+import ssl
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 from urllib.parse import urlsplit
 
 import dask
-from distributed import Client, Nanny, Scheduler, Security, SpecCluster
+from distributed import Client, Future, Nanny, Scheduler, Security, SpecCluster
 
+from mdd_kedro.engine import slurm
 from mdd_kedro.errors import StudyError
 from mdd_kedro.parameters import ClusterParams
 
+log = logging.getLogger(__name__)
+
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+class _Tls(Security):
+    """Dask hangs up without TLS's goodbye, and OpenSSL's protest at that meets a broken pipe.
+
+    Python can leave that error in the thread's queue, where it breaks every other connection
+    (CPython's issue 148594).
+    Dask's messages carry their length, so one that was cut short is still noticed.
+    """
+
+    @staticmethod
+    def _lenient(arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments["ssl_context"].options |= ssl.OP_IGNORE_UNEXPECTED_EOF
+        return arguments
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return self._lenient(super().get_connection_args(role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return self._lenient(super().get_listen_args(role))
 
 
 def _is_loopback(host: str | None) -> bool:
@@ -39,7 +67,7 @@ def _existing(params: ClusterParams) -> Client:
     try:
         return Client(
             address,
-            security=Security(require_encryption=True, **keys) if url.scheme == "tls" else None,
+            security=_Tls(require_encryption=True, **keys) if url.scheme == "tls" else None,
             timeout=20,
         )
     except OSError as error:
@@ -66,7 +94,7 @@ def local_workers(
 
 def _local(workers: int, gpus: list[str]) -> SpecCluster:
     """Even on loopback there is TLS with throwaway keys, or other users of the machine could connect."""
-    security = Security.temporary()
+    security = _Tls.temporary()
     options = {"host": "127.0.0.1", "protocol": "tls://", "security": security} | _NO_DASHBOARD
     scheduler = {"cls": Scheduler, "options": options | {"port": 0}}
     return SpecCluster(
@@ -87,26 +115,63 @@ def slurm_cluster(params: ClusterParams, keys_folder: str) -> Any:
     listening += ["--host", params.host] if _is_loopback(params.host) else []
     job["worker_extra_args"] = [*job.get("worker_extra_args", []), *listening]
     try:
+        job |= {
+            name: int(job[name]) for name in ("cores", "processes") if name in job
+        }  # --params gives text
         return SLURMCluster(
-            **job, security=True, shared_temp_directory=keys_folder, scheduler_options=scheduler
+            **job,
+            security=_Tls.temporary(),
+            shared_temp_directory=keys_folder,
+            scheduler_options=scheduler,
         )
     except (TypeError, ValueError) as error:
         raise StudyError(f"cluster.slurm is not accepted by dask-jobqueue: {error}") from error
 
 
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    jobs: slurm.Jobs | None = None
+
+    def finished[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        """Each call's number and result, as they come."""
+        numbers = {self.client.submit(call, pure=False): i for i, call in enumerate(calls)}
+        done: SimpleQueue[Future[T]] = SimpleQueue()
+        for future in numbers:
+            future.add_done_callback(done.put)
+        checked = time.monotonic()
+        while numbers:
+            try:
+                future = done.get(timeout=slurm.POLL_SECONDS)
+            except Empty:
+                pass
+            else:
+                if self.jobs:
+                    self.jobs.note_result()
+                yield numbers.pop(future), future.result()
+            if self.jobs and numbers and time.monotonic() - checked >= slurm.POLL_SECONDS:
+                self.jobs.check()
+                checked = time.monotonic()
+
+
 def connect(
     params: ClusterParams, workers: int, gpus: list[str], shared: Path, resources: ExitStack
-) -> Client:
-    """Return a client. ``resources`` closes it, and any cluster that was started for it."""
+) -> Connection:
+    """``resources`` closes it, and any cluster that was started for it."""
     logging.getLogger("distributed").setLevel(logging.ERROR)
     resources.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
+    jobs = None
     if params.address:
         client = _existing(params)
+        if not client.nthreads():
+            log.info("Waiting for a worker to join the scheduler at %s.", params.address)
     elif params.slurm is not None:
         cluster = resources.enter_context(slurm_cluster(params, str(shared)))
-        cluster.scale(workers)
+        jobs = slurm.Jobs(cluster, workers, params.host)
+        resources.callback(jobs.cancel)
+        jobs.submit()
         client = Client(cluster)
     else:
         client = Client(resources.enter_context(_local(workers, gpus)))
     resources.callback(client.close)
-    return client
+    return Connection(client, jobs)

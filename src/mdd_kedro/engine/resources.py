@@ -1,11 +1,13 @@
 """This process's time and memory."""
 
 import ctypes
+import os
 import platform
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -32,6 +34,29 @@ def measured() -> Iterator[dict[str, float]]:
         finished.set()
         watcher.join()
         usage["seconds"] = time.perf_counter() - started
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Of this process's control group and of those above it, under version 1 or 2."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text("utf-8").splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        top, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                yield int((root / "sys/fs/cgroup" / top / folder / name).read_text("utf-8"))
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    """The bytes that this run may use: the machine's, a container's or a SLURM job's."""
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(
+        os.environ.get("SLURM_CPUS_ON_NODE", 0)
+    )
+    of_job = (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) << 20
+    return min(filter(None, [psutil.virtual_memory().total, of_job, *_cgroup_limits(root)]))
 
 
 def keep_freed_memory() -> None:

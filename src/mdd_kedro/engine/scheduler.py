@@ -21,7 +21,7 @@ from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from threadpoolctl import threadpool_limits
 
 from mdd_kedro.engine.progress import track
-from mdd_kedro.engine.resources import keep_freed_memory
+from mdd_kedro.engine.resources import keep_freed_memory, memory_limit
 from mdd_kedro.errors import StudyError, require_extra
 
 if TYPE_CHECKING:
@@ -37,6 +37,10 @@ _ONE_AT_A_TIME = threading.Lock()  # PyTorch's seed belongs to the process
 _KILLED = (
     "A worker was killed, most likely for lack of memory. Run the same command with fewer "
     "workers, such as workers=1; finished folds are kept."
+)
+_JOB_KILLED = (
+    "A task's SLURM job was killed several times. Raise cluster.slurm.memory or "
+    "cluster.slurm.walltime and run the same command; finished folds are kept."
 )
 _GPU_IS_FULL = (
     "The GPU ran out of memory. Run the same command with workers=1, a smaller batch_size or "
@@ -122,12 +126,12 @@ class _Pool:
             self._client = connect(
                 self.params.cluster, self.workers, self.gpus, self.shared_folder, self.resources
             )
-        numbers = {self._client.submit(call, pure=False): i for i, call in enumerate(calls)}
         try:
-            for future in distributed.as_completed(list(numbers), loop=self._client.loop):
-                yield numbers[future], future.result()
+            yield from self._client.finished(calls)
         except distributed.KilledWorker as error:
-            raise StudyError(_KILLED) from error
+            raise StudyError(
+                _KILLED if self.params.cluster.slurm is None else _JOB_KILLED
+            ) from error
 
     def finished[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         """Each call's number and result, as they come."""
@@ -160,7 +164,7 @@ class Scheduler:
     def workers(self) -> int:
         if self.params.workers or _is_remote(self.params):
             return self.params.workers or _USUAL_FOLDS
-        room = psutil.virtual_memory().total // _MEMORY_PER_WORKER
+        room = memory_limit() // _MEMORY_PER_WORKER
         return int(max(1, min(cpu_count() // self.threads, room)))
 
     def _new_pool(self, workers: int, gpus: list[str]) -> _Pool:

@@ -1,16 +1,20 @@
 """``nn.Linear`` through the faster of PyTorch's two CPU back ends."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Apply ``F.linear`` to ``[batch, tokens, features]``.
 
-    On the CPU, a 1×1 convolution is the same product but runs in oneDNN, which uses the widest
-    vector instructions on every make of processor. ``F.linear`` runs in MKL, which does not.
+    A 1×1 convolution is the same product but runs in oneDNN, which uses AVX-512 on every make of
+    processor. ``F.linear`` runs in MKL, which does not. Without AVX-512 the two are level, but for
+    oneDNN's gradient of the weights, which takes three times as long.
     """
-    if tokens.device.type != "cpu":
+    if tokens.device.type != "cpu" or not _HAS_AVX512:
         return F.linear(tokens, weight, bias)
     image = tokens.contiguous().unsqueeze(2).permute(0, 3, 1, 2)  # channels last
     return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)

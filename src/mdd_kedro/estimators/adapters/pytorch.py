@@ -40,9 +40,8 @@ def to_batch(graph: Graph) -> Batch:
     """Edges run both ways and there are no loops, as PyG's layers expect. It holds no label."""
     loops = torch.eye(graph.nodes.shape[1], dtype=torch.bool, device=graph.nodes.device)
     is_edge = graph.adjacency() & ~loops
-    person, source, target = is_edge.nonzero(
-        as_tuple=True
-    )  # for all at once: a GPU must be waited for
+    # For all at once, since a GPU must be waited for.
+    person, source, target = is_edge.nonzero(as_tuple=True)
     counts = is_edge.sum((1, 2)).tolist()
     edges = torch.stack([source, target]).split(counts, 1)
     weights = graph.weight_matrix()[person, source, target].split(counts)

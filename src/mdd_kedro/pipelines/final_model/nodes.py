@@ -98,9 +98,10 @@ def assemble_bundles(
 ) -> dict[str, Bundle]:
     """Put each atlas's fitted models together with what it takes to read new scans."""
     steps = [*map(Harmonization, plan.modalities), *plan.models]
+    here = plan.params.model_copy(update={"device": "auto"})  # a login node may have no GPU
     bundles = {}
     for data in plan.data.values():
-        fold = fits.fold(Partition(data, plan.splits[0]), steps, plan.params).open()
+        fold = fits.fold(Partition(data, plan.splits[0]), steps, here).open()
         sample = data.open()
         tested = predictions[data.atlas].groupby("model")
         separations = {

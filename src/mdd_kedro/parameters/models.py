@@ -74,7 +74,8 @@ class GraphOptimiser(Optimiser):
 
 
 class ConcatParams(GraphOptimiser):
-    input_gain: Positive = 1
+    min_steps: Annotated[int, Field(ge=0)] = 200
+    input_gain: Positive = 0.25
     learning_rate: Positive = 1e-2
     weight_decay: Size = 1e-4
     dropout: Share = 0.5

@@ -32,6 +32,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(if $(ATLAS_DIR),--atlas-dir $(ATLAS_DIR))
+	$(if $(MDD_KEDRO_TEST_DATA),$(BIN)/python -m benchmarks.commands $(MDD_KEDRO_TEST_DATA))
 
 # For a bare GPU node: it installs nothing, and needs PyTorch, PyG, SciPy, pandas, psutil and pytest.
 gpu-check:

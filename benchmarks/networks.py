@@ -134,7 +134,8 @@ def main(options):
         else:
             plain = plain or cohort(atlas, options.seed, 0, options.noise_like)
             sample, ridge = with_least_effect(plain, effect, options)
-        aucs = mean_aucs(sample, options.models, options, options.folds)
+        alone = {"coupling": [], "function": ["functional"]}.get(effect, ["structural"])
+        aucs = mean_aucs(sample, [*options.models, *alone], options, options.folds)
         print("SIMULATED", effect, ridge | aucs, flush=True)
 
 

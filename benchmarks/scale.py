@@ -8,16 +8,12 @@ Memory is the peak of all the run's processes together, with shared pages counte
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
+from benchmarks.running import kedro_run
 from mdd_kedro.data.cohort.simulate import simulate
 from mdd_kedro.engine import cache
 from mdd_kedro.engine.store import Entry
@@ -28,27 +24,9 @@ _STUDY = ("preprocessing", "fusion", "evaluation", "evaluation")  # the last is 
 
 
 def run(pipeline, params):
-    command = [
-        Path(sys.executable).with_name("kedro"),
-        "run",
-        "--pipeline",
-        pipeline,
-        "--params",
-        params,
-    ]
-    started = time.perf_counter()
-    peak = 0
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(
-                peak,
-                sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)]),
-            )
-        time.sleep(0.5)
-    if process.returncode:
-        sys.exit(process.returncode)
-    print(f"{pipeline}: {time.perf_counter() - started:.0f} s, {peak / 1e9:.1f} GB", flush=True)
+    own = kedro_run(params, pipeline)
+    forecast = f" (forecast: {own.forecast})" * bool(own.forecast)
+    print(f"{pipeline}: {own.seconds:.0f} s, {own.memory / 1e9:.1f} GB{forecast}", flush=True)
 
 
 def stages(data_dir):

@@ -68,15 +68,20 @@ class Study:
         text = ",".join(f"{name}={value}" for name, value in self._with(params).items())
         return [*(["--pipeline", pipeline] if pipeline else []), "--params", text]
 
-    def _invoke(self, pipeline, params):
+    def _invoke(self, pipeline, params, *flags):
         bootstrap_project(ROOT)
         with chdir(ROOT):
             return CliRunner().invoke(
-                run, self.arguments(pipeline, **params), catch_exceptions=False
+                run, [*flags, *self.arguments(pipeline, **params)], catch_exceptions=False
             )
 
     def run(self, pipeline="fusion", **params):
         result = self._invoke(pipeline, params)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    def dry_run(self, pipeline="fusion", **params):
+        result = self._invoke(pipeline, params, "--dry-run")
         assert result.exit_code == 0, result.output
         return result.output
 

@@ -1,4 +1,5 @@
 # The globals come from the parameters: see src/mdd_kedro/config/loader.py.
+# results_dir is data_dir, except in a dry run.
 
 _cached: &cached
   type: mdd_kedro.datasets.cached.CachedPartitions
@@ -6,7 +7,7 @@ _cached: &cached
 
 _result: &result
   type: mdd_kedro.datasets.results.AtlasTables
-  path: ${globals:data_dir}/08_reporting/${globals:study}
+  path: ${globals:results_dir}/08_reporting/${globals:study}
   atlases: ${globals:atlases}
 
 _handle: &handle
@@ -80,11 +81,11 @@ exclusions:
 
 subjects:
   type: mdd_kedro.datasets.table.TableDataset
-  filepath: ${globals:data_dir}/03_primary/${globals:study}/${globals:selection}/subjects.csv
+  filepath: ${globals:results_dir}/03_primary/${globals:study}/${globals:selection}/subjects.csv
 
 splits:
   type: mdd_kedro.datasets.table.TableDataset
-  filepath: ${globals:data_dir}/05_model_input/${globals:study}/${globals:selection}/splits.csv
+  filepath: ${globals:results_dir}/05_model_input/${globals:study}/${globals:selection}/splits.csv
 
 plan:
   <<: *handle

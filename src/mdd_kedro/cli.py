@@ -12,7 +12,7 @@ from typing import Any
 import click
 from kedro.framework.cli.project import run as kedro_run
 
-from mdd_kedro.config.params_text import parse_params
+from mdd_kedro.config.params_text import DRY_RUN, parse_params
 from mdd_kedro.errors import StudyError
 
 _STARTING_POINTS = {
@@ -36,7 +36,10 @@ def _options() -> list[click.Parameter]:
             option.help = "Such as cohort=/data,atlas=aal,models=[concat,functional]"
         elif option.name == "pipeline":
             option.help = "The pipeline to run, with whatever it needs that is missing or stale."
-    return options
+    explanation = (
+        "Read and check the cohort, then list what is left to fit, with its time, memory and disk."
+    )
+    return [*options, click.Option(["--dry-run"], is_flag=True, help=explanation)]
 
 
 def _is_out_of_space(error: BaseException) -> bool:
@@ -118,6 +121,14 @@ def run(**options: Any) -> None:
     for own in chosen:
         _require_known("node", options["to_nodes"], [node.name for node in own.nodes])
         _require_known("output", options["to_outputs"], sorted(own.all_outputs()))
+    if options.pop("dry_run"):
+        if not all("plan" in own.all_outputs() for own in chosen):
+            raise click.UsageError("--dry-run is for pipelines that fit models.")
+        options |= {
+            "params": options["params"] | {DRY_RUN: True},
+            "to_outputs": ["plan"],
+            "to_nodes": [],
+        }
     assert kedro_run.callback is not None
     try:
         # Results carry fingerprints; Kedro's test for mere existence would reuse stale ones.

@@ -2,8 +2,7 @@
 
 import logging
 import re
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,7 +28,6 @@ from mdd_kedro.validation.splits import Split, make_splits
 
 log = logging.getLogger(__name__)
 
-_SECONDS_WORTH_WORKERS = 8  # they take a few to start
 _REWORDINGS = {
     r"--params inputs\.(\w+)=<code>,inputs\.(\w+)=<code>": r"inputs={'\1': <code>, '\2': <code>}",
     r"--params inputs\.columns\.(\w+)=<column>": r"inputs={'columns': {'\1': <column>}}",
@@ -64,25 +62,6 @@ def _run_fold(
     )
 
 
-def _run_all[T](
-    calls: Sequence[Callable[[], T]], what: str, params: Parameters, with_torch: bool
-) -> list[T]:
-    """Make the calls side by side, unless the first ones show that starting workers would take longer."""
-    with closing(Scheduler(params)) as workers:
-        if with_torch or params.workers:
-            return workers.run(calls, what, with_torch)
-        here = Scheduler(params.model_copy(update={"workers": 1}))
-        done: list[T] = []
-        for call in calls[:2]:  # the first may be slow only because it imports a library
-            started = time.perf_counter()
-            done += here.run([call], what)
-            if (seconds := time.perf_counter() - started) > _SECONDS_WORTH_WORKERS:
-                break
-        rest = calls[len(done) :]
-        is_long = bool(rest) and seconds * len(rest) > _SECONDS_WORTH_WORKERS
-        return done + (workers if is_long else here).run(rest, what)
-
-
 def _study(
     people: pd.DataFrame, modalities: Mapping[str, Any], params: Parameters, simulated: bool
 ) -> Result:
@@ -97,25 +76,20 @@ def _study(
         gaps.require_agreement(sample.subjects["row"].to_numpy()[split.test] for split in splits)
     has_graphs = any(isinstance(one, GraphModality) for one in sample.modalities.values())
     has_networks = has_graphs and any(model.uses_torch for model in models)
-    run = partial(_run_all, params=params, with_torch=has_networks)
     labels = np.empty(0)
     if permuted.quick:
         labels = ridge_permutation.labellings(sample.subjects, splits, permuted.count, params.seed)
-    folds = run(
-        [
-            partial(_run_fold, sample, split, models, params, permuted.quick, labels)
-            for split in splits
-        ],
-        "Folds",
-    )
-    shuffles = range(permuted.count if permuted.refitted else 0)
-    shuffled = run(
-        [
-            partial(permutation.shuffled_results, sample, permuted.refitted, params, i)
-            for i in shuffles
-        ],
-        "Permutations",
-    )
+    calls = [
+        partial(_run_fold, sample, split, models, params, permuted.quick, labels)
+        for split in splits
+    ]
+    refits = [
+        partial(permutation.shuffled_results, sample, permuted.refitted, params, i)
+        for i in range(permuted.count if permuted.refitted else 0)
+    ]
+    with closing(Scheduler(params)) as workers:
+        folds = workers.run(calls, "Folds", has_networks)
+        shuffled = workers.run(refits, "Permutations", has_networks)
     tables = []
     ablated = []
     for model in models:

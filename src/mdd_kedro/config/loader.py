@@ -8,6 +8,7 @@ from typing import Any
 
 from kedro.config import OmegaConfigLoader
 
+from mdd_kedro.config.params_text import DRY_RUN
 from mdd_kedro.config.study_names import latest_results, study_name
 from mdd_kedro.config.validation import validate
 from mdd_kedro.data.atlases import catalogue
@@ -82,7 +83,9 @@ class StudyConfigLoader(OmegaConfigLoader):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        params = validate(self["parameters"])
+        given = dict(self["parameters"])
+        is_dry_run = given.pop(DRY_RUN, False)
+        params = validate(given)
         if params.bundle is None:  # a bundle has models of its own
             require_known_names(params, declared_kinds(params.modalities))
         is_named = params.study is not None or bool(self.runtime_params)
@@ -94,6 +97,7 @@ class StudyConfigLoader(OmegaConfigLoader):
             "cohort": params.cohort,
             "bundle": params.bundle,
             "data_dir": params.data_dir,
+            "results_dir": f"{params.data_dir}/{DRY_RUN}" if is_dry_run else params.data_dir,
             "study": params.study,
             "atlases": list(catalogue.parse(params.atlas)),
             "selection": "+".join(catalogue.parse(params.atlas)),

@@ -24,6 +24,9 @@ _PIECE = re.compile(
 )
 """Up to the next comma that is not inside a quoted value or a list."""
 
+DRY_RUN = "dry_run"
+"""Not a parameter of the study: by this name, the command hands its flag to the loader and the hooks."""
+
 
 def _rejoined(pieces: list[str]) -> list[str]:
     """A shell removes quotes, so pieces that together name an existing path are one value."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _USUAL_FOLDS = 10
+_SECONDS_WORTH_WORKERS = 5  # they take a few to start
 _MEMORY_PER_WORKER = 2 << 30
 _GPU_MEMORY_PER_WORKER = 6 << 30
 _MOST_WORKERS_PER_GPU = 4  # they take turns on it, so more gain nothing
@@ -133,6 +134,23 @@ class _Pool:
                 _KILLED if self.params.cluster.slurm is None else _JOB_KILLED
             ) from error
 
+    def here_if_quick[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        """As ``finished``, but workers are not started while the calls show that they would not pay."""
+        done = 0
+        while done < len(calls) and not (
+            self._client or self.params.workers or _is_remote(self.params)
+        ):
+            started = time.perf_counter()
+            result = calls[done]()
+            seconds = time.perf_counter() - started
+            yield done, result
+            done += 1
+            # The first may be slow only because it imports a library.
+            if seconds * (len(calls) - done if done > 1 else 1) > _SECONDS_WORTH_WORKERS:
+                break
+        if done < len(calls):
+            yield from ((done + i, result) for i, result in self.finished(calls[done:]))
+
     def finished[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         """Each call's number and result, as they come."""
         is_remote = _is_remote(self.params)
@@ -197,7 +215,9 @@ class Scheduler:
             return []
         pool = self._network_pool if with_torch else self._usual_pool
         limited = [partial(_work, call, self.threads, with_torch) for call in calls]
-        finished: Iterator[tuple[int, T]] = pool.finished(limited)
+        finished: Iterator[tuple[int, T]] = (
+            pool.finished(limited) if with_torch else pool.here_if_quick(limited)
+        )
         results = dict(track(finished, len(calls), what, pool.workers))
         return [results[number] for number in range(len(calls))]
 

@@ -41,9 +41,13 @@ class Stage:
     title: str
     scheduler: Scheduler
 
+    def entry(self, task: Task) -> Entry:
+        """Where its result lies, or will."""
+        return Entry(self.index.parent / task.key)
+
     def run(self, tasks: Mapping[str, Task]) -> Entries:
         """Run the tasks that have no sound result yet, and return handles on all results."""
-        entries = {name: Entry(self.index.parent / task.key) for name, task in tasks.items()}
+        entries = {name: self.entry(task) for name, task in tasks.items()}
         distinct = {task.key: (task, entries[name]) for name, task in tasks.items()}
         pending = [(task, entry) for task, entry in distinct.values() if not entry.is_sound()]
         for _, entry in pending:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -123,18 +124,28 @@ def _steps(plan: Plan, stage: str) -> list[Step[Fitted]]:
     return [step for step in with_needs(wanted) if step.stage == stage]
 
 
-def fit_stage(stage: str, plan: Plan, cache: Stage, **earlier: Entries) -> Entries:
-    """Fit each of the stage's steps in each fold, given the ``earlier`` stages that they need."""
-    tasks = {}
+class PlannedFit(NamedTuple):
+    step: Step[Fitted]
+    atlas: str
+    task: Task
+
+
+def stage_fits(stage: str, plan: Plan, earlier: dict[str, Entries]) -> dict[str, PlannedFit]:
+    """Each of the stage's steps in each fold. The ``earlier`` stages need not have run yet."""
+    fits = {}
     for step in _steps(plan, stage):
         settings = step.settings(plan.params)
         for partition in plan.partitions(step):
             stored = Fits(earlier).fold(partition, step.needs, plan.params)
             key = fingerprint(step.key, settings, partition.key(step), stored.key)
-            tasks[partition.name(step.name)] = Task(
-                key, _fit, (stored, step), code=step.code(), with_torch=step.uses_torch
-            )
-    return cache.run(tasks)
+            task = Task(key, _fit, (stored, step), code=step.code(), with_torch=step.uses_torch)
+            fits[partition.name(step.name)] = PlannedFit(step, partition.data.atlas, task)
+    return fits
+
+
+def fit_stage(stage: str, plan: Plan, cache: Stage, **earlier: Entries) -> Entries:
+    """Fit the stage's steps, given the ``earlier`` stages that they need."""
+    return cache.run({name: fit.task for name, fit in stage_fits(stage, plan, earlier).items()})
 
 
 def _fit_stack(

@@ -60,7 +60,7 @@ def permutations(data, _):
     peer = 1000 * float(plain_script(data, "1").output.split()[-1])
     test = ours.stage_seconds("Permutations")
     fits = ours.stage_seconds("Baselines")
-    return f"scikit-learn {peer:.0f} s, ours {test:.1f} s: {peer / test:.0f} times. The study's fits took {fits:.1f} s"
+    return f"scikit-learn {peer:.0f} s, ours {test:.1f} s, after {fits:.1f} s for the study's fits"
 
 
 def linear_abide(data, _):

@@ -92,7 +92,8 @@ class GraphNetwork(Model):
             f"trained with Adam in batches of {params.fusion.batch_size} for at most "
             f"{params.fusion.epochs} epochs and stopped early on about "
             f"{params.cv.validation_share:.0%} of the training subjects.",
-            "Node features were scaled so that regions differed four times as much as people.",
+            "Each node feature's deviation from its training mean was scaled by the square of its "
+            "weight in a ridge on the training subjects, and the networks' weights were averaged over steps.",
             *self._fusion(study),
             describe_weights(study),
         ]

@@ -169,12 +169,13 @@ def best_other_model(results: Results) -> dict[str, Any] | None:
 def untrained_vits(results: Results) -> list[dict[str, Any]]:
     """Each ViT that kept its initial weights in some folds."""
     lead = results.models[results.names.index(results.lead)]
+    rival = "both chance and a ridge" if results.params.vit.rival == "ridge" else "chance"
     of_lead = {step.key for step in with_needs([lead])}
     rows = []
     for step in (step for step in results.steps if isinstance(step, Embedding)):
         kept = [log["best_epoch"] for log in results.logs[step.key]]
         if 0 in kept:
-            counts = {"untrained": kept.count(0), "folds": len(kept)}
+            counts = {"untrained": kept.count(0), "folds": len(kept), "rival": rival}
             rows.append({"title": step.title, "is_leads": step.key in of_lead} | counts)
     return rows
 

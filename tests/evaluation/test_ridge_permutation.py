@@ -65,6 +65,16 @@ def test_each_site_and_test_fold_keeps_its_labels():
             assert len(set(labels[rows].sum(0))) == 1
 
 
+def test_a_matched_pair_keeps_a_patient_and_a_control():
+    subjects = toy_sample(60).subjects
+    subjects = subjects.assign(group=np.arange(60) // 6 * 3 + np.arange(60) % 3)
+    labels = ridge_permutation.labellings(subjects, make_splits(subjects, SMALL.cv, 0), 20, 0)
+    assert (labels[:, 1:] != labels[:, :1]).any()
+    assert all(
+        (labels[rows].sum(0) == 1).all() for rows in subjects.groupby("group").groups.values()
+    )
+
+
 def test_ridges_get_it_by_default_and_other_models_only_on_request():
     people, given = as_arguments(toy_sample(60))
     models = ["linear_structural", "covariates"]

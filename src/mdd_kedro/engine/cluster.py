@@ -38,10 +38,10 @@ class _Tls(Security):
         return arguments
 
     def get_connection_args(self, role: str) -> dict[str, Any]:
-        return self._lenient(super().get_connection_args(role))
+        return self._lenient(Security.get_connection_args(self, role))
 
     def get_listen_args(self, role: str) -> dict[str, Any]:
-        return self._lenient(super().get_listen_args(role))
+        return self._lenient(Security.get_listen_args(self, role))
 
 
 def _is_loopback(host: str | None) -> bool:

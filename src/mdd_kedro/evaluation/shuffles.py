@@ -23,9 +23,9 @@ def _exchangeable(people: pd.DataFrame) -> list[Array]:
     site = people["site"].to_numpy()
     alike: dict[tuple[object, ...], list[Array]] = defaultdict(list)
     for unit, rows in enumerate(members(unit_numbers(people))):
-        alike[tuple(site[rows])].append(rows)
+        alike["whole", *site[rows]].append(rows)
         for row in rows:
-            alike[unit, site[row]].append(np.array([row]))
+            alike["within", unit, site[row]].append(np.array([row]))
     return [np.array(blocks) for blocks in alike.values() if len(blocks) > 1]
 
 

@@ -29,8 +29,9 @@ def simulated(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(autouse=True, scope="session")
+@pytest.fixture(autouse=True, scope="module")
 def _private_mlflow(tmp_path_factory):
+    """One store for each file, since their studies share a name and run in any order."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(
             "MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"

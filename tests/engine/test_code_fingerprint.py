@@ -54,7 +54,12 @@ def package(tmp_path, monkeypatch):
             "logspace(-3,",
             {"baseline", "vit", "report"},
         ),
-        ("estimators/training/embedding.py", "mark = min(", "mark = max(", {"vit", "report"}),
+        (
+            "estimators/training/embedding.py",
+            'rival == "ridge"',
+            'rival != "ridge"',
+            {"vit", "report"},
+        ),
         ("estimators/ensemble.py", "rank = 20", "rank = 22", set()),
         ("modalities/features/dynamics.py", "_WINDOW = 5", "_WINDOW = 7", {"series"}),
         ("report/templates/base.html", "<main>", "<main><hr>", {"report"}),

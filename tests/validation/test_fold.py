@@ -134,7 +134,11 @@ def test_the_kept_network_is_the_best_epochs(fold):
     log = own.fit(CONCAT).log
     losses = log["validation_loss"]
     best = log["best_epoch"]
-    assert len(losses) == best + 3 and losses[best - 1] == min(losses)
+    gaining = 1  # the last epoch that gained more than 0.3% of chance
+    for epoch, loss in enumerate(losses, 1):
+        if loss < losses[gaining - 1] - 0.003 * np.log(2):
+            gaining = epoch
+    assert len(losses) == gaining + 3 and losses[best - 1] == min(losses)
     rows = own.training.split.validation
     targets = own.training.targets
     even = expit(logit(own.training.predict(CONCAT)[rows]) - targets.prior)

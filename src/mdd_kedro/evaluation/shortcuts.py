@@ -136,7 +136,10 @@ class Audit:
         return seen[best]
 
     def _vit_on_everyone(self) -> list[Row]:
-        leaky = self._everyone(self.params)
+        vit = self.params.vit.model_copy(
+            update={"rival": "chance"}
+        )  # as those who take this shortcut do
+        leaky = self._everyone(self.params.model_copy(update={"vit": vit}))
         for step in self.model.inputs:
             if step.embedding:
                 leaky.fit(step.embedding)

@@ -39,7 +39,8 @@ def cross_validate(people, edges, labels, folds):
         {"SITE": people["site"], "age": people["age"], "sex": pd.factorize(people["sex"])[0]}
     )
     aucs = []
-    for train, test in folds.split(edges, labels):
+    strata = people["site"] + people["diagnosis"]  # neuroHarmonize needs every site in a test fold
+    for train, test in folds.split(edges, strata):
         model, known = harmonizationLearn(edges[train], covariates.iloc[train])
         new = harmonizationApply(edges[test], covariates.iloc[test], model)
         aucs.append(

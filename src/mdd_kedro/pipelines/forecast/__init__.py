@@ -26,8 +26,8 @@ STAGES = (
 )
 """Each comes after those that it needs."""
 
-_PROBE_SECONDS = 0.0069  # on the core that the costs were measured on
-_OVERHEAD_SECONDS = 20  # starting workers, MLflow and the report
+_PROBE_SECONDS = 0.0103  # on the idle machine that the costs were measured on
+_OVERHEAD_SECONDS = 40  # starting workers, MLflow and the report
 _MAIN_PROCESS_BYTES = 0.5e9
 _GAIN_OF_THREADS = 0.6  # an exponent
 

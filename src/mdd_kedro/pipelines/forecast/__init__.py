@@ -26,7 +26,7 @@ STAGES = (
 )
 """Each comes after those that it needs."""
 
-_PROBE_SECONDS = 0.0103  # on the idle machine that the costs were measured on
+_PROBE_SECONDS = 0.0038  # on the idle machine that the costs were measured on
 _OVERHEAD_SECONDS = 40  # starting workers, MLflow and the report
 _MAIN_PROCESS_BYTES = 0.5e9
 _GAIN_OF_THREADS = 0.6  # an exponent
@@ -35,11 +35,13 @@ _GAIN_OF_THREADS = 0.6  # an exponent
 def slowness() -> float:
     """How long one core takes here, relative to that core, for a matrix product and a pass over memory."""
     values = np.ones((2048, 256), np.float32)
+    product = np.ones_like(values)  # made beforehand, or the probe would time the allocator
     seconds = []
     with threadpool_limits(1):
         for _ in range(15):
             started = time.thread_time()
-            np.exp(-(values @ values[:256]) / 256).sum()
+            np.matmul(values, values[:256], out=product)
+            np.log(product, out=product)
             seconds.append(time.thread_time() - started)
     return float(np.median(seconds)) / _PROBE_SECONDS
 

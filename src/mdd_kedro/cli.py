@@ -121,6 +121,8 @@ def run(**options: Any) -> None:
     for own in chosen:
         _require_known("node", options["to_nodes"], [node.name for node in own.nodes])
         _require_known("output", options["to_outputs"], sorted(own.all_outputs()))
+    if DRY_RUN in options["params"]:
+        raise click.UsageError(f"{DRY_RUN} is no parameter. Use --dry-run.")
     if options.pop("dry_run"):
         if not all("plan" in own.all_outputs() for own in chosen):
             raise click.UsageError("--dry-run is for pipelines that fit models.")

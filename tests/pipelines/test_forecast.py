@@ -51,3 +51,8 @@ def test_it_says_which_fits_it_cannot_time(study):
     assert "leaves out 3 fits of declared models" in study.dry_run(
         models="[linear_functional,rbf_svm]"
     )
+
+
+def test_it_cannot_be_asked_for_as_a_parameter(study):
+    assert "Use --dry-run" in study.fail(dry_run=True)
+    assert not study.data_dir.exists()

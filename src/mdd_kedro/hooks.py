@@ -1,4 +1,4 @@
-"""What a run needs around its nodes: the study's lock, and workers for its tasks, and a forecast."""
+"""What a run needs around its nodes: the study's lock, workers for its tasks, and a forecast."""
 
 import logging
 from contextlib import ExitStack
@@ -57,10 +57,11 @@ class StudyHooks:
     @hook_impl
     def after_node_run(self, outputs: dict[str, Any], catalog: Any) -> None:
         """Once the cohort is known, say what lies ahead."""
+        if "plan" not in outputs:
+            return
         from mdd_kedro.pipelines.forecast import STAGES, forecast
 
-        names = [name for name in STAGES if name in self._to_make]
-        if "plan" not in outputs or not names:
+        if not (names := [name for name in STAGES if name in self._to_make]):
             return
         stages = {name: catalog.get(name).stage(self._scheduler) for name in names}
         ahead = forecast(outputs["plan"], stages, self._scheduler)

@@ -115,9 +115,8 @@ def slurm_cluster(params: ClusterParams, keys_folder: str) -> Any:
     listening += ["--host", params.host] if _is_loopback(params.host) else []
     job["worker_extra_args"] = [*job.get("worker_extra_args", []), *listening]
     try:
-        job |= {
-            name: int(job[name]) for name in ("cores", "processes") if name in job
-        }  # --params gives text
+        # --params gives these as text.
+        job |= {name: int(job[name]) for name in ("cores", "processes") if name in job}
         return SLURMCluster(
             **job,
             security=_Tls.temporary(),

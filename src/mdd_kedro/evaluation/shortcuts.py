@@ -136,9 +136,8 @@ class Audit:
         return seen[best]
 
     def _vit_on_everyone(self) -> list[Row]:
-        vit = self.params.vit.model_copy(
-            update={"rival": "chance"}
-        )  # as those who take this shortcut do
+        # Those who take this shortcut do not hold their ViT against a ridge.
+        vit = self.params.vit.model_copy(update={"rival": "chance"})
         leaky = self._everyone(self.params.model_copy(update={"vit": vit}))
         for step in self.model.inputs:
             if step.embedding:

@@ -231,11 +231,9 @@ class Fold:
         """Those of a fitted model's ridges, where the quick permutation test can use them."""
         served = self.testing.served_by(model)
         is_of_use = self.split.repeat == 1 and self.steps.question.task != MULTICLASS
-        return (
-            served.fitted(model).kernels(served)
-            if is_of_use and len(served) and model in self.steps
-            else []
-        )
+        if not (is_of_use and len(served) and model in self.steps):
+            return []
+        return served.fitted(model).kernels(served)
 
     def ablate(self, model: Model) -> Array:
         """The predictions of each variant, once the model has made its own. NaN where nothing is left."""

@@ -25,9 +25,8 @@ class AveragingTrainer(Trainer):
 
     def step(self, rows: Tensor) -> Tensor:
         loss = super().step(rows)
-        share = max(
-            1 / _AVERAGED_STEPS, 2 / (self.progress.steps + 1)
-        )  # the start is soon forgotten
+        # Early steps count for more, so that the start is soon forgotten.
+        share = max(1 / _AVERAGED_STEPS, 2 / (self.progress.steps + 1))
         with torch.no_grad():
             get_ema_multi_avg_fn(1 - share)(*self._averaged_and_own, self.progress.steps)
         return loss

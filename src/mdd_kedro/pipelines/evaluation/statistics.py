@@ -1,6 +1,5 @@
 """Nodes that turn predictions into tables."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,6 @@ from mdd_kedro.evaluation.yardstick import yardstick
 from mdd_kedro.pipelines.fitting import ABLATED, Fits, StoredFold
 from mdd_kedro.pipelines.plan import Partition, Plan, Tables
 from mdd_kedro.validation.predictions import ablated_predictions
-
-log = logging.getLogger(__name__)
 
 
 def _evaluations(plan: Plan, predictions: Tables, ablated: Tables) -> dict[str, Evaluation]:

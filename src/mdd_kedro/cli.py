@@ -13,6 +13,7 @@ import click
 from kedro.framework.cli.project import run as kedro_run
 
 from mdd_kedro.config.params_text import DRY_RUN, parse_params
+from mdd_kedro.engine.resources import collect_garbage_rarely
 from mdd_kedro.errors import StudyError
 
 _STARTING_POINTS = {
@@ -112,6 +113,7 @@ def run(**options: Any) -> None:
     """Run the study, or one pipeline of it."""
     from kedro.framework.project import pipelines
 
+    collect_garbage_rarely()
     _show_progress_only()
     names = [*options["pipelines"], *filter(None, (options["pipeline"] or "").split(","))]
     _require_known("pipeline", names, list(pipelines))

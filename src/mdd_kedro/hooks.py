@@ -65,6 +65,7 @@ class StudyHooks:
             return
         stages = {name: catalog.get(name).stage(self._scheduler) for name in names}
         ahead = forecast(outputs["plan"], stages, self._scheduler)
+        self._scheduler.expect(ahead.fitting_seconds)
         if self._is_dry:
             log.info("\n%s\n", ahead.table())
         if self._is_dry or ahead.left:

@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn import metrics as sk
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks import designs
@@ -169,3 +170,12 @@ def test_the_permutation_tests_diagnoses_follow_age_as_the_real_ones_do():
     gaps = [table.groupby("label")["age"].mean().diff()[1] for table in (subjects, *shuffles)]
     assert np.mean(gaps[1:]) == pytest.approx(gaps[0], abs=1)
     assert all((table["label"] != subjects["label"]).any() for table in shuffles)
+
+
+@given(st.lists(st.one_of(st.floats(0, 1), st.just(np.nan), st.just(0.02)), max_size=8))
+def test_holms_adjustment_is_statsmodels(values):
+    p = pd.Series(values, index=range(len(values), 0, -1), dtype=float)
+    expected = p.copy()
+    if len(tested := p.dropna()):
+        expected[tested.index] = multipletests(tested, method="holm", is_sorted=False)[1]
+    pd.testing.assert_series_equal(inference.holm(p), expected)

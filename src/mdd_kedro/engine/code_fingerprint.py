@@ -22,7 +22,8 @@ _ROOT = Path(__file__).parents[2]
 _PACKAGE = "mdd_kedro"
 _WHOLE = "*"
 _UNDERLYING = {"numpy", "scipy"}  # other libraries compute with these
-_DISTRIBUTIONS = {"sklearn": ["scikit-learn"]}  # spares a search of everything installed
+# These spare a search of everything installed.
+_DISTRIBUTIONS = {"sklearn": ["scikit-learn"], "yaml": ["PyYAML"], "PIL": ["pillow"]}
 _TEMPLATES = (".html", ".css", ".jinja", "references.yml")
 
 Name = tuple[str, str]

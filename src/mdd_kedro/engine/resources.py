@@ -1,12 +1,15 @@
 """This process's time and memory."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -57,6 +60,13 @@ def memory_limit(root: Path = Path("/")) -> int:
     )
     of_job = (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) << 20
     return min(filter(None, [psutil.virtual_memory().total, of_job, *_cgroup_limits(root)]))
+
+
+@cache
+def collect_garbage_rarely() -> None:
+    """The libraries' millions of objects live to the end. Going through them takes seconds, above all at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

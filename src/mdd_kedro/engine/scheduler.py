@@ -21,7 +21,7 @@ from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from threadpoolctl import threadpool_limits
 
 from mdd_kedro.engine.progress import track
-from mdd_kedro.engine.resources import keep_freed_memory, memory_limit
+from mdd_kedro.engine.resources import collect_garbage_rarely, keep_freed_memory, memory_limit
 from mdd_kedro.errors import StudyError, require_extra
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ def _start_worker(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    collect_garbage_rarely()
     # loky would take a fold's ordinary growth for a leak, and restart the worker after each task.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     threading.Thread(target=watch, daemon=True).start()
@@ -94,6 +95,7 @@ class _Pool:
     gpus: list[str]  # to deal out among the workers
     shared_folder: Path | None
     resources: ExitStack
+    is_worthwhile: bool = field(default=False, init=False)  # its workers pay for their start
     _client: Any = field(default=None, init=False)
 
     def _here[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
@@ -138,7 +140,7 @@ class _Pool:
         """As ``finished``, but workers are not started while the calls show that they would not pay."""
         done = 0
         while done < len(calls) and not (
-            self._client or self.params.workers or _is_remote(self.params)
+            self.is_worthwhile or self._client or self.params.workers or _is_remote(self.params)
         ):
             started = time.perf_counter()
             result = calls[done]()
@@ -206,6 +208,10 @@ class Scheduler:
         room = devices.free_gpu_memory(requested) // _GPU_MEMORY_PER_WORKER
         fitting = max(1, min(room, _MOST_WORKERS_PER_GPU)) * max(1, len(gpus))
         return self._new_pool(self.params.workers or min(fitting, self.workers), gpus)
+
+    def expect(self, seconds: float) -> None:
+        """Learn how much work is to come, so that the first calls need not be timed to tell."""
+        self._usual_pool.is_worthwhile = seconds > _SECONDS_WORTH_WORKERS
 
     def run[T](
         self, calls: Sequence[Callable[[], T]], what: str, with_torch: bool = False

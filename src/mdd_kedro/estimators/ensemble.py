@@ -88,9 +88,8 @@ class FittedEnsemble(FittedModel):
     def kernels(self, people: People) -> list[tuple[str, Arrays]]:
         kernels = []
         for name, kernel in self.ridge_kernels.items():
-            tested = people.sample.having(self.ridges[name][0].preprocessor.modality)
-            if len(tested):
-                kernels.append((f"{self.model.name}.{name}", kernel.to_arrays(tested)))
+            if people.sample.has(self.ridges[name][0].preprocessor.modality).any():
+                kernels.append((f"{self.model.name}.{name}", kernel.to_arrays(people)))
         return kernels
 
     def _has(self, people: People) -> Array:
@@ -100,7 +99,7 @@ class FittedEnsemble(FittedModel):
         """Of those who have each modality, if anyone has."""
         distinct = {_kind(part): part for parts in self.ridges.values() for part in parts}
         return {
-            kind: part.preprocessor.apply(people.sample.having(kind[0]))
+            kind: people.features(part.preprocessor)
             for kind, part in distinct.items()
             if people.sample.has(kind[0]).any()
         }
@@ -194,7 +193,7 @@ class Ensemble(Model):
             sample = training.sample.having(name)
             for member in ridge_members(name, sample[name]):
                 for one in member.shares:
-                    features[name, one] = fit_features(sample, name, params, one)
+                    features[name, one] = fit_features(sample, name, params, one).kept()
                 inputs = [(features[name, one], share) for one, share in member.shares.items()]
                 fits[member.name] = fit_linear(inputs, sample, params, member.by_age)
         return fits

@@ -29,14 +29,14 @@ class FittedRidge(FittedModel):
 
     def kernels(self, people: People) -> list[tuple[str, Arrays]]:
         name = f"linear_{self.linear.preprocessor.modality}"
-        return [(name, kernel.to_arrays(people.sample)) for kernel in self.choices]
+        return [(name, kernel.to_arrays(people)) for kernel in self.choices]
 
     def predict(self, people: People) -> Array:
-        score = self.linear.score(self.linear.preprocessor.apply(people.sample))
+        score = self.linear.score(people.features(self.linear.preprocessor))
         return self.link.predict(calibrated(score[:, None], self.calibration))
 
     def explain(self, people: People, output: int = 0) -> Arrays:
-        features = self.linear.preprocessor.apply(people.sample)
+        features = people.features(self.linear.preprocessor)
         return self.linear.explain(features, self.link.unit * self.calibration[0], output)
 
     def to_arrays(self) -> Arrays:
@@ -64,7 +64,7 @@ class Ridge(Model):
         params = training.params.harmonization
         (name,) = self.reads
         candidates = (
-            fit_features(sample, name, params, one) for one in sample[name].linear_choices
+            fit_features(sample, name, params, one).kept() for one in sample[name].linear_choices
         )
         fits = [fit_linear([(features, 1)], sample, params) for features in candidates]
         best = min(fits, key=lambda fit: fit.error)

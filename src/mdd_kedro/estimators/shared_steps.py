@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING
 from mdd_kedro.arrays import Allocate, Array, Arrays, row_blocks
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.modalities.modality import GraphModality
-from mdd_kedro.modalities.preprocessing import Features, Preprocessor, fit_features
+from mdd_kedro.modalities.preprocessing import (
+    MOST_VALUES_KEPT,
+    Features,
+    Preprocessor,
+    fit_features,
+)
 from mdd_kedro.validation.fold import People, TrainingSet
 from mdd_kedro.validation.model import Fitted, Step, Study
 
 if TYPE_CHECKING:
     from mdd_kedro.estimators.training.embedding import FittedVit
-
-MOST_VALUES_KEPT = 50_000_000
 
 
 @dataclass(frozen=True)

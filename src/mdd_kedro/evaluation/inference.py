@@ -102,11 +102,9 @@ def plain_t_test(a: Array, b: Array) -> float:
 
 
 def holm(p: "pd.Series[float]") -> "pd.Series[float]":
-    from statsmodels.stats.multitest import multipletests
-
-    tested = p.dropna()
-    adjusted = multipletests(tested, method="holm")[1] if len(tested) else []
-    return pd.Series(adjusted, tested.index, float).reindex(p.index)
+    """statsmodels has this too, but collects the whole process's garbage in every call."""
+    ordered = p.dropna().astype(float).sort_values(kind="stable")
+    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 
 
 def _over_repeats(repeats: list[Estimate]) -> Estimate:

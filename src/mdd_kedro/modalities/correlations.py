@@ -7,6 +7,7 @@ from mdd_kedro.arrays import Array, Rows
 from mdd_kedro.data.cohort.records import matrix_column
 from mdd_kedro.data.scans.cohort_matrices import Expected
 from mdd_kedro.data.scans.connectivity import Series
+from mdd_kedro.modalities.features.tangent import fit_whitening, tangent_edges
 from mdd_kedro.modalities.matrices import Matrices, MatrixRows
 from mdd_kedro.modalities.modality import Circumstances, Modality, Representation
 from mdd_kedro.modalities.reading import Source
@@ -22,13 +23,9 @@ class Tangent(Representation):
         return modality.values
 
     def fit_reference(self, training: Modality) -> Array:
-        from mdd_kedro.modalities.features.tangent import fit_whitening
-
         return fit_whitening(self.source(training))
 
     def extract(self, modality: Modality, reference: Array) -> Rows:
-        from mdd_kedro.modalities.features.tangent import tangent_edges
-
         return Rows.of(tangent_edges(self.source(modality), reference))
 
 

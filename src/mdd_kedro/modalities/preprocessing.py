@@ -18,6 +18,9 @@ from mdd_kedro.modalities.sample import Sample
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import HarmonizationParams
 
+MOST_VALUES_KEPT = 50_000_000
+"""Up to so many harmonised values are kept in memory. More are corrected as they are read."""
+
 
 @dataclass(frozen=True)
 class Preprocessor:
@@ -85,6 +88,13 @@ class Features:
         if self.representation.is_patchy:  # a gap then tells a model nothing
             np.copyto(values, self.preprocessor.mean[columns], where=np.isnan(values))
         return self.representation.finish(self.modality, values)
+
+    def kept(self) -> Features:
+        """The same, harmonised once for all later reads, if they are few enough."""
+        if self.ready is not None or len(self) * self.raw.n_features > MOST_VALUES_KEPT:
+            return self
+        ready = Rows.of(self.harmonized(np.arange(len(self))))
+        return replace(self, ready=ready)
 
     def standardised(self, rows: Array, columns: slice = slice(None)) -> Array:
         """The harmonised features, centred and scaled as the training people's."""

@@ -14,7 +14,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, dropout: float = 0.0) ->
     """softmax(QKᵀ/√d)V for each head, from ``[batch, queries, width]`` to ``[batch, keys, width]``."""
     if q.device.type == "cpu" and q.dtype != torch.bfloat16 and not dropout:
         return attend_on_cpu(q, k, v, heads)
-    q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+    q, k, v = (x.contiguous().unflatten(2, (heads, -1)).transpose(1, 2) for x in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, dropout_p=dropout).transpose(1, 2).flatten(2)
 
 
@@ -43,8 +43,8 @@ class Attention(nn.Module):
         return torch.softmax(q @ k.mT / math.sqrt(q.shape[3]), 3).mean(1)
 
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
-        q = self.query(tokens)
-        k = self.key(context)
-        v = self.value(context)
+        q = self.query.by_feature(tokens)
+        k = self.key.by_feature(context)
+        v = self.value.by_feature(context)
         out: Tensor = self.out(attend(q, k, v, self.heads, self.dropout * self.training))
         return out

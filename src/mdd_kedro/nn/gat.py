@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mdd_kedro.nn.kernels.neighbours import list_edges, sum_neighbours
+from mdd_kedro.nn.kernels.edges import Edges
+from mdd_kedro.nn.kernels.neighbours import NEGATIVE_SLOPE, attend_to_neighbours
 from mdd_kedro.nn.linear_layer import TokenLinear
-
-_NEGATIVE_SLOPE = 0.2
 
 
 class Graph(NamedTuple):
@@ -19,6 +18,7 @@ class Graph(NamedTuple):
     neighbours: Tensor  # [batch, regions, k]
     weights: Tensor  # [batch, regions, k]
     mask: Tensor | None = None  # [batch, regions, regions] factors on messages, for explanations
+    edges: Edges | None = None  # if they have been listed beforehand
 
     def adjacency(self) -> Tensor:
         """Return the ``[batch, regions, regions]`` mask of edges."""
@@ -74,23 +74,20 @@ class GATEncoder(nn.Module):
         scores = target.reshape(shape)[..., None] + source.reshape(shape)[..., None, :]
         if self.a_edge is not None:
             scores = scores + self.a_edge[:, None, None, None] * graph.weight_matrix()
-        scores = F.leaky_relu(scores, _NEGATIVE_SLOPE).masked_fill(~graph.adjacency(), -torch.inf)
+        scores = F.leaky_relu(scores, NEGATIVE_SLOPE).masked_fill(~graph.adjacency(), -torch.inf)
         attention = scores.softmax(3)
         return (attention if graph.mask is None else attention * graph.mask) @ values
 
     def over_edges(self, graph: Graph, values: Tensor, target: Tensor, source: Tensor) -> Tensor:
         """Score only the edges, a tenth of the pairs, which is what a CPU prefers."""
-        heads = len(values)
-        edges = list_edges(graph.adjacency())
-        i = edges.target.expand(heads, -1)
-        j = edges.source.expand(heads, -1)
-
-        scores = target.gather(1, i) + source.gather(1, j)
+        edges = graph.edges or Edges.joined(
+            [Edges.of_graph(one) for one in graph.neighbours.numpy()]
+        )
+        weights = None
         if self.a_edge is not None:
-            scores = scores + self.a_edge[:, None] * graph.weight_matrix().flatten()[edges.pair]
-        scores = F.leaky_relu(scores, _NEGATIVE_SLOPE)
-        peak = torch.full_like(target, -torch.inf).scatter_reduce_(1, i, scores.detach(), "amax")
-        weight = (scores - peak.gather(1, i)).exp()
-        total = torch.zeros_like(target).scatter_add(1, i, weight)
-        summed = sum_neighbours(weight, values.flatten(1, 2), edges)
-        return (summed / total[..., None]).view_as(values)
+            regions = values.shape[2]
+            weights = graph.weight_matrix().flatten(0, 1)[edges.target, edges.source % regions]
+        out = attend_to_neighbours(
+            values.flatten(1, 2), target, source, self.a_edge, weights, edges
+        )
+        return out.view_as(values)

@@ -68,7 +68,8 @@ def by_group(subjects: pd.DataFrame) -> dict[str, Any]:
 
 def _slope(table: pd.DataFrame) -> tuple[float, float, float]:
     """Regress the label on the score. Each fold has an intercept, since each model has its own."""
-    from statsmodels.api import GLM, families
+    from statsmodels.genmod import families
+    from statsmodels.genmod.generalized_linear_model import GLM
 
     question = Question.of(table)
     label = table["label"].to_numpy()

@@ -23,6 +23,7 @@ from mdd_kedro.data.cohort.availability import availability, concerning, missing
 from mdd_kedro.data.cohort.question import BINARY, MULTICLASS, REGRESSION, Question, hide_target
 from mdd_kedro.errors import StudyError
 from mdd_kedro.harmonize.covariate_model import further_columns
+from mdd_kedro.modalities.preprocessing import Features, Preprocessor
 from mdd_kedro.modalities.sample import Sample
 from mdd_kedro.validation.ablation import variants
 from mdd_kedro.validation.guard import require_unseen
@@ -71,6 +72,7 @@ class People:
         self._steps = steps
         self._values: dict[str, dict[str, Rows]] = {}
         self._served: dict[bytes, People] = {}
+        self._features: dict[int, Features] = {}
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -93,6 +95,13 @@ class People:
         if mask.tobytes() not in self._served:
             self._served[mask.tobytes()] = self.select(np.flatnonzero(mask))
         return self._served[mask.tobytes()]
+
+    def features(self, preprocessor: Preprocessor) -> Features:
+        """Those of the people who have its modality. They are extracted once, however often asked for."""
+        if id(preprocessor) not in self._features:  # the features keep it, and so its id, alive
+            having = self.sample.having(preprocessor.modality)
+            self._features[id(preprocessor)] = preprocessor.apply(having)
+        return self._features[id(preprocessor)]
 
     def fitted[F: Fitted](self, step: Step[F]) -> F:
         steps = self._steps

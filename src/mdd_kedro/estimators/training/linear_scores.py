@@ -20,7 +20,7 @@ from mdd_kedro.validation.links import link_for
 
 if TYPE_CHECKING:
     from mdd_kedro.parameters.models import HarmonizationParams
-    from mdd_kedro.validation.fold import TrainingSet
+    from mdd_kedro.validation.fold import People, TrainingSet
 
 MAX_DUAL_SUBJECTS = 2500
 """The solve is cubic in subjects. A larger cohort is cut into parts whose weights are averaged."""
@@ -76,12 +76,13 @@ class Kernel:
     gram: Array
     nuisance: Array
 
-    def to_arrays(self, tested: Sample) -> Arrays:
-        """With ``across``: the same between each of the ``tested`` and each of its own people."""
+    def to_arrays(self, people: People) -> Arrays:
+        """With ``across``: the same between those of the ``people`` who have its modality, and its own."""
+        tested = people.sample.having(self.inputs[0][0].preprocessor.modality)
         known = np.arange(len(self.sample))
         across = np.zeros((len(tested), len(known)))
         for features, share in self.inputs:
-            theirs = features.preprocessor.apply(tested)
+            theirs = people.features(features.preprocessor)
             for columns, block in _blocks(features, known):
                 across += share * theirs.standardised(np.arange(len(tested)), columns) @ block.T
         own_ages, their_ages = (

@@ -80,15 +80,18 @@ class RidgeSolver:
 
     def _errors(self, rotated: Array, penalty: int) -> Array:
         """Each row's leave-one-out error, for targets in the basis of the Gram matrix's eigenvectors."""
-        errors = self._vectors @ (self._shrinkages[penalty, :, None] * rotated)
+        precision = rotated.dtype
+        shrunk = self._shrinkages[penalty, :, None].astype(precision) * rotated
+        errors = self._vectors.astype(precision, copy=False) @ shrunk
         for units in self._units:
-            errors[units.rows] = units.inverses[penalty] @ errors[units.rows]
+            own = units.inverses[penalty].astype(precision)
+            errors[units.rows] = np.einsum("uij,ujc->uic", own, errors[units.rows])
         return np.asarray(errors)
 
     def _losses(self, rotated: Array) -> Array:
         """``[penalties, columns]``."""
         return np.array(
-            [np.square(self._errors(rotated, i)).mean(0) for i in range(len(self.penalties))]
+            [np.square(self._errors(rotated, i)).mean(0, float) for i in range(len(self.penalties))]
         )
 
     def fit(self, coded: Array) -> DualRidge:
@@ -106,7 +109,7 @@ class RidgeSolver:
     def fit_each(self, columns: Array) -> tuple[Array, Array]:
         """As ``fit`` on each column alone: their ``dual`` side by side, and each one's ``error``."""
         rotated = self._vectors.T @ self._target(columns)
-        losses = self._losses(rotated)
+        losses = self._losses(rotated.astype(np.float32))  # twice as fast, and they only choose
         return self._vectors @ (self._shrinkages[losses.argmin(0)].T * rotated), losses.min(0)
 
 

@@ -1,6 +1,7 @@
 """Graphs and weights, from arrays to tensors and back."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from mdd_kedro.arrays import Array, Arrays
 from mdd_kedro.estimators.training.runtime import Feed, Inputs, Runtime
 from mdd_kedro.modalities.features.graphs import Graphs
 from mdd_kedro.nn.gat import Graph
+from mdd_kedro.nn.kernels.edges import Edges
 
 
 class _GraphFeed:
@@ -20,9 +22,14 @@ class _GraphFeed:
             Feed.of(graphs.weights, runtime),
         )
         self.is_resident = all(part.is_resident for part in self._parts)
+        self._edges_of = cache(lambda row: Edges.of_graph(graphs.neighbours[row]))
 
     def __call__(self, rows: Tensor) -> Graph:
-        return Graph(*(part(rows) for part in self._parts))
+        nodes, neighbours, weights = (part(rows) for part in self._parts)
+        if rows.device.type != "cpu":
+            return Graph(nodes, neighbours, weights)
+        edges = Edges.joined([self._edges_of(row) for row in rows.tolist()])
+        return Graph(nodes, neighbours, weights, edges=edges)
 
 
 def graph_inputs(graphs: Sequence[Graphs], runtime: Runtime) -> Inputs:

@@ -10,10 +10,11 @@ _WINDOW = 5
 
 def smoothed(series: Series) -> Series:
     """A moving average over five time points, which keeps the slowest fluctuations."""
-    windows = (
-        np.lib.stride_tricks.sliding_window_view(series[i], _WINDOW, 0) for i in range(len(series))
-    )
-    return Series.stack([window.mean(2) for window in windows])
+    averages = []
+    for one in (series[i] for i in range(len(series))):
+        length = len(one) - _WINDOW + 1
+        averages.append(sum(one[start : start + length] for start in range(_WINDOW)) / _WINDOW)
+    return Series.stack(averages)
 
 
 def saturated(series: Series) -> Series:

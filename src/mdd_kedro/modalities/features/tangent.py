@@ -1,12 +1,11 @@
 """Connectivity in the tangent space at the training subjects' mean (Varoquaux et al. 2010)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.linalg import eigh
 
-from mdd_kedro.arrays import Array, Rows, spans
+from mdd_kedro.arrays import Array, Rows
 from mdd_kedro.data.scans.connectivity import (
     SHRINKAGE,
     Series,
@@ -15,41 +14,38 @@ from mdd_kedro.data.scans.connectivity import (
     upper_triangle,
 )
 
-_BATCH = 32
 _SMALLEST = 1e-6  # only a matrix that is no correlation matrix has an eigenvalue below this
 
 
-def _correlations(source: Series | Rows, rows: slice) -> Tensor:
-    """Shrunk correlation matrices, from time series or from Fisher-z edges."""
-    if isinstance(source, Series):
-        units = (torch.from_numpy(unit_columns(source[i])) for i in range(rows.start, rows.stop))
-        matrices = torch.stack([unit.T @ unit for unit in units])
-    else:
-        edges = source.select(np.arange(rows.start, rows.stop)).read()
-        matrices = torch.from_numpy(to_matrices(np.tanh(edges)))
-    matrices *= 1 - SHRINKAGE
-    matrices.diagonal(dim1=1, dim2=2).fill_(1)
-    return matrices
+def _correlations(source: Series | Rows) -> Iterator[Array]:
+    """Each subject's shrunk correlation matrix, from time series or from Fisher-z edges."""
+    for row in range(len(source)):
+        if isinstance(source, Series):
+            unit = unit_columns(source[row])
+            matrix = unit.T @ unit
+        else:
+            (matrix,) = to_matrices(np.tanh(source.take(np.array([row]))))
+        matrix *= 1 - SHRINKAGE
+        np.fill_diagonal(matrix, 1)
+        yield matrix
 
 
-def _on_eigenvalues(function: Callable[[Tensor], Tensor], matrices: Tensor) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrices)
-    values = values.clamp_min(_SMALLEST)
-    return torch.matmul(vectors * function(values).unsqueeze(-2), vectors.mT)
+def _on_eigenvalues(function: Callable[[Array], Array], matrix: Array) -> Array:
+    # SciPy works in the matrix's float32, where NumPy would take twice as long in float64.
+    values, vectors = eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+    return np.asarray((vectors * function(values.clip(_SMALLEST))) @ vectors.T)
 
 
 def fit_whitening(source: Series | Rows) -> Array:
     """Return the inverse square root of the subjects' mean matrix."""
-    sums = torch.stack([_correlations(source, rows).sum(0) for rows in spans(len(source), _BATCH)])
-    return _on_eigenvalues(torch.rsqrt, sums.sum(0) / len(source)).numpy()
+    mean = np.asarray(sum(_correlations(source))) / len(source)
+    return _on_eigenvalues(lambda values: values**-0.5, mean)
 
 
 def tangent_edges(source: Series | Rows, whitening: Array) -> Array:
     """Return ``[subjects, edges]``: the upper triangle of log(W C W) for each subject."""
     index = upper_triangle(len(whitening))
-    w = torch.tensor(whitening)
     edges = np.empty((len(source), len(index)), np.float32)
-    for rows in spans(len(source), _BATCH):
-        logarithms = _on_eigenvalues(torch.log, w @ _correlations(source, rows) @ w)
-        edges[rows] = logarithms.flatten(1).numpy()[:, index]
+    for row, matrix in enumerate(_correlations(source)):
+        edges[row] = _on_eigenvalues(np.log, whitening @ matrix @ whitening).take(index)
     return edges

@@ -1,80 +1,114 @@
-"""Weighted sums over each node's neighbours on a CPU."""
+"""Attention over each node's neighbours on a CPU."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mdd_kedro.nn.kernels.edges import Edges
+from mdd_kedro.nn.kernels.narrow_heads import SAFE_EXPONENT
 
-class Edges(NamedTuple):
-    """The edges of a batch of graphs, sorted by target, with nodes numbered through the batch."""
-
-    pair: Tensor  # each edge's flat place in the adjacency matrices
-    target: Tensor
-    source: Tensor
-    reverse: Tensor  # each edge's opposite edge
-    starts: Tensor  # where each node's edges start
+NEGATIVE_SLOPE = 0.2
 
 
-def list_edges(adjacency: Tensor) -> Edges:
-    batch, regions, _ = adjacency.shape
-    pair = np.flatnonzero(adjacency.numpy())
-    target = pair // regions
-    first = target // regions * regions
-    source = first + pair - target * regions
-    edge_at = np.empty(adjacency.numel(), np.int32)
-    edge_at[pair] = np.arange(len(pair))
-    reverse = edge_at[source * regions + target - first].astype(np.int64)
-    starts = np.searchsorted(target, np.arange(batch * regions))
-    return Edges(*map(torch.from_numpy, (pair, target, source, reverse, starts)))
+class _Sums:
+    """Weighted sums over each node's edges, head by head, without a message for each edge."""
+
+    def __init__(self, edges: Edges) -> None:
+        self._source = torch.from_numpy(edges.source)
+        self._starts = torch.from_numpy(edges.starts)
+
+    def __call__(self, weights: Tensor, values: Tensor) -> Tensor:
+        """From ``[heads, edges]`` and ``[heads, nodes, d]`` to ``[heads, nodes, d]``."""
+        return torch.stack(
+            [
+                F.embedding_bag(
+                    self._source, own, self._starts, mode="sum", per_sample_weights=weight
+                )
+                for weight, own in zip(weights, values, strict=True)
+            ]
+        )
 
 
-class _WeightedNeighbours(torch.autograd.Function):
-    """out[h, i] = Σⱼ weight[h, i←j] · values[h, j], without a message tensor per edge.
+def _columns(matrix: Tensor, index: Any) -> Tensor:
+    return matrix.gather(1, torch.from_numpy(index).expand(len(matrix), -1))
 
-    Edges are sorted by target. Since the graph is undirected, the gradient of ``values`` is the
-    same sum with each edge's weight taken from its ``reverse``.
+
+def _for_each_edge(by_node: Tensor, edges: Edges) -> Tensor:
+    return torch.from_numpy(by_node.numpy().repeat(edges.degrees, axis=1))
+
+
+def _exponentials(scores: Tensor, edges: Edges) -> Tensor:
+    """Of powers of 2. A node's are scaled down, or up, only if they would leave the range of floats."""
+    if max(-scores.amin(), scores.amax()) > SAFE_EXPONENT:
+        peaks = torch.from_numpy(np.maximum.reduceat(scores.numpy(), edges.starts, axis=1))
+        scores -= _for_each_edge(peaks * (peaks.abs() > SAFE_EXPONENT), edges)
+    return scores.exp2_()
+
+
+def _dots(a: Tensor, b: Tensor) -> Tensor:
+    """Along the last dimension, which is too short for ``sum`` to be quick."""
+    return (a * b) @ a.new_ones(a.shape[-1])
+
+
+class _Attention(torch.autograd.Function):
+    """outᵢ = Σⱼ αᵢⱼ vⱼ, with αᵢⱼ = softmaxⱼ LeakyReLU(tᵢ + sⱼ + a wᵢⱼ).
+
+    With β = α times the LeakyReLU's slope, and g the gradient of ``out``, an edge's score has the
+    gradient βᵢⱼ gᵢ·(vⱼ - outᵢ). Only its sums over j and over i are needed, and those are again
+    weighted sums of node vectors. So no product is ever formed edge by edge.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, weight: Tensor, values: Tensor, source: Tensor, starts: Tensor, reverse: Tensor
+        ctx: Any,
+        values: Tensor,
+        t: Tensor,
+        s: Tensor,
+        a: Tensor | None,
+        w: Tensor | None,
+        edges: Edges,
     ) -> Tensor:
-        ctx.save_for_backward(weight, values, source, starts, reverse)
-        return _sum_bags(weight, values, source, starts)
+        to_base_2 = math.log2(math.e)  # exp2 is twice as fast as exp
+        scores = _for_each_edge(t * to_base_2, edges)
+        scores += _columns(s * to_base_2, edges.source)
+        if a is not None and w is not None:
+            scores.addr_(a * to_base_2, w)
+        ctx.scores = scores
+        ctx.weights = _exponentials(F.leaky_relu(scores, NEGATIVE_SLOPE), edges)
+        ctx.with_ones = F.pad(values, (0, 1), value=1)
+        ctx.sums = _Sums(edges)
+        summed = ctx.sums(ctx.weights, ctx.with_ones)
+        ctx.totals = summed[..., -1:]
+        out: Tensor = summed[..., :-1] / ctx.totals
+        ctx.w, ctx.edges = w, edges
+        ctx.save_for_backward(out)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        weight, values, source, starts, reverse = ctx.saved_tensors
-        grad = grad.contiguous()
-        target = source[reverse]
-        dvalues = _sum_bags(weight.gather(1, reverse.expand_as(weight)), grad, source, starts)
-        ones = grad.new_ones(grad.shape[2])
-        dweight = torch.empty_like(weight)
-        for g, v, out in zip(grad, values, dweight, strict=True):
-            torch.mv(_rows(g, target).mul_(_rows(v, source)), ones, out=out)
-        return dweight, dvalues, None, None, None
+        (out,) = ctx.saved_tensors
+        grad = torch.div(grad, ctx.totals, out=torch.empty_like(out))
+        extended = torch.cat(
+            [grad, -_dots(grad, out)[..., None]], 2
+        )  # times [v, 1], it is g·(v - out)
+        sloped = torch.ops.aten.leaky_relu_backward(ctx.weights, ctx.scores, NEGATIVE_SLOPE, False)
+        reverse = ctx.edges.reverse
+        dvalues = ctx.sums(_columns(ctx.weights, reverse), grad)
+        dt = _dots(extended, ctx.sums(sloped, ctx.with_ones))
+        ds = _dots(ctx.with_ones, ctx.sums(_columns(sloped, reverse), extended))
+        da = None
+        if ctx.w is not None:
+            da = _dots(extended, ctx.sums(sloped * ctx.w, ctx.with_ones)).sum(1)
+        return dvalues, dt, ds, da, None, None
 
 
-def _rows(matrix: Tensor, index: Tensor) -> Tensor:
-    """NumPy copies rows as short as a head's several times faster than ``index_select``."""
-    return torch.from_numpy(matrix.detach().numpy().take(index.numpy(), axis=0))
-
-
-def _sum_bags(weight: Tensor, values: Tensor, source: Tensor, starts: Tensor) -> Tensor:
-    return torch.stack(
-        [
-            F.embedding_bag(source, v, starts, mode="sum", per_sample_weights=w)
-            for w, v in zip(weight.detach(), values.detach(), strict=True)
-        ]
-    )
-
-
-def sum_neighbours(weight: Tensor, values: Tensor, edges: Edges) -> Tensor:
-    """From ``[heads, edges]`` weights and ``[heads, nodes, d]`` values to ``[heads, nodes, d]``."""
-    summed: Tensor = _WeightedNeighbours.apply(
-        weight, values, edges.source, edges.starts, edges.reverse
-    )
-    return summed
+def attend_to_neighbours(
+    values: Tensor, t: Tensor, s: Tensor, a: Tensor | None, w: Tensor | None, edges: Edges
+) -> Tensor:
+    """``values`` and the result are ``[heads, nodes, d]``, t and s ``[heads, nodes]``, and w ``[edges]``."""
+    out: Tensor = _Attention.apply(values, t, s, a, w, edges)
+    return out

@@ -79,8 +79,12 @@ class Forecast:
         return sum(len(stage.costs) for stage in self.stages)
 
     @property
+    def fitting_seconds(self) -> float:
+        return sum(stage.seconds for stage in self.stages)
+
+    @property
     def seconds(self) -> float:
-        return _OVERHEAD_SECONDS + sum(stage.seconds for stage in self.stages)
+        return _OVERHEAD_SECONDS + self.fitting_seconds
 
     @property
     def memory(self) -> float:

@@ -30,6 +30,7 @@ PORTABLE = [name for name, model in _BUILT_IN.items() if model.is_portable]
 TINY = {
     "cv.folds": 3,
     "vit.epochs": 2,
+    "vit.patience": 3,
     "vit.layers": 1,
     "vit.width": 16,
     "vit.heads": 2,
@@ -45,7 +46,15 @@ TINY = {
 }
 SMALL = Parameters(
     cv={"folds": 3},
-    vit={"epochs": 8, "layers": 1, "width": 16, "heads": 2, "mlp_width": 16, "learning_rate": 1e-3},
+    vit={
+        "epochs": 8,
+        "patience": 3,
+        "layers": 1,
+        "width": 16,
+        "heads": 2,
+        "mlp_width": 16,
+        "learning_rate": 1e-3,
+    },
     fusion={"epochs": 6, "width": 16, "gat_heads": 2, "attention_heads": 2},
     ensemble={"epochs": 6, "inner_folds": 2},
     graph={"neighbours": 3},

@@ -102,7 +102,7 @@ vit:  # section 4.1.2
   mlp_width: 512
   rival: ridge
   epochs: 30
-  patience: 3
+  patience: 1
   min_steps: 0
   batch_size: 16
   learning_rate: 1.0e-4

@@ -64,7 +64,7 @@ def memory_limit(root: Path = Path("/")) -> int:
 
 @cache
 def collect_garbage_rarely() -> None:
-    """The libraries' millions of objects live to the end. Going through them takes seconds, above all at exit."""
+    """The libraries' objects live to the end. Going through them takes seconds, above all at exit."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

@@ -21,7 +21,6 @@ _NEVER_STARTS = (
     "PartitionNodeLimit",
     "PartitionConfig",
     "BadConstraints",
-    "Invalid",
 )
 _OVER_A_LIMIT = ("PerJob", "PerNode")  # as in QOSMaxWallDurationPerJobLimit
 _KEPT = "Finished folds are kept."

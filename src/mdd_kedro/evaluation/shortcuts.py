@@ -48,6 +48,9 @@ class _KnowsDiagnosis(Harmonizer):
         return self.combat.adjust(out, covariates.site, labels)
 
 
+_PATIENCE_TO_LEARN = 3
+
+
 def _with_diagnosis(fitted: FittedHarmonization, sample: Sample) -> FittedHarmonization:
     preprocessor = fitted.preprocessor
     usual = preprocessor.harmonizer
@@ -137,7 +140,8 @@ class Audit:
 
     def _vit_on_everyone(self) -> list[Row]:
         # Those who take this shortcut do not hold their ViT against a ridge.
-        vit = self.params.vit.model_copy(update={"rival": "chance"})
+        patience = max(self.params.vit.patience, _PATIENCE_TO_LEARN)
+        vit = self.params.vit.model_copy(update={"rival": "chance", "patience": patience})
         leaky = self._everyone(self.params.model_copy(update={"vit": vit}))
         for step in self.model.inputs:
             if step.embedding:

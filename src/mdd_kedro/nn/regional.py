@@ -38,9 +38,14 @@ class _Exchange(nn.Module):
         self.bias = nn.Parameter(torch.tensor(_OWN_REGION_BIAS)) if corresponding else None
 
     def forward(self, h: Tensor, other: Tensor) -> Tensor:
-        scores = self.query(h) @ self.key(other).mT / h.shape[2]
-        if self.bias is not None:
-            scores = scores + self.bias * torch.eye(h.shape[1], device=h.device)
+        queries = self.query(h) / h.shape[2]
+        keys = self.key(other).mT
+        if self.bias is None:
+            scores = queries @ keys
+        else:
+            scores = torch.baddbmm(
+                self.bias * torch.eye(h.shape[1], device=h.device), queries, keys
+            )
         attended = scores.softmax(2) @ self.value(other)
         added: Tensor = self.out(h * attended)
         return added

@@ -52,7 +52,7 @@ def _require_divisible(width: int, heads: int) -> None:
 
 class VitParams(Schedule, Optimiser):
     epochs: Count = 30
-    patience: Count = 3
+    patience: Count = 1
     learning_rate: Positive = 1e-4
     weight_decay: Size = 1e-4
     dropout: Share = 0.0

@@ -22,7 +22,7 @@ COHORT = 1563
 FIXED_EPOCHS = Parameters(
     harmonization={"cautious": False},  # as the textbook's ComBat
     vit={"epochs": 4, "patience": 4},
-    fusion={"epochs": 12, "patience": 12, "memorised_at": 0},
+    fusion={"epochs": 12, "patience": 12},
 )
 _VALUES_THAT_FIT = 100_000_000  # the textbook needs about 100 bytes for each
 

@@ -117,7 +117,6 @@ fusion:
   edge_weights: false
   epochs: 100
   patience: 4
-  memorised_at: 0.1
   batch_size: 16
   cross_attention: {learning_rate: 5.0e-4, weight_decay: 3.0e-5, dropout: 0.3, min_steps: 100, input_gain: 10}  # Table 3
   concat: {learning_rate: 1.0e-2, weight_decay: 1.0e-4, dropout: 0.5, min_steps: 200, input_gain: 0.25}  # Table 2

@@ -94,12 +94,3 @@ def test_a_network_trains_where_the_covariates_leave_little_of_a_score():
     fold = first_fold(with_labels(sample, by_site), seed=1)
     log = fold.fit(CONCAT).log
     assert log["chance_loss"] < 0.02 and len(log["validation_loss"]) > 1
-
-
-def test_a_network_stops_once_it_knows_its_training_subjects_by_heart():
-    fold = first_fold(
-        toy_sample(90, structural=2), changed(fusion__epochs=100, fusion__patience=100)
-    )
-    log = fold.fit(CONCAT).log
-    *earlier, last = log["train_loss"]
-    assert last < 0.1 * log["chance_loss"] <= min(earlier)

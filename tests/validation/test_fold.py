@@ -129,14 +129,7 @@ def test_the_kept_network_is_the_best_epochs(fold):
     sample, split = fold
     noise = with_labels(sample, np.random.default_rng(1).permutation(sample.labels))
     own = Fold(
-        noise,
-        split,
-        changed(
-            fusion__epochs=200,
-            fusion__patience=3,
-            fusion__concat__min_steps=0,
-            fusion__memorised_at=0,
-        ),
+        noise, split, changed(fusion__epochs=200, fusion__patience=3, fusion__concat__min_steps=0)
     )
     log = own.fit(CONCAT).log
     losses = log["validation_loss"]

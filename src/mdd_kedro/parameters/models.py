@@ -87,7 +87,6 @@ _OF_ONE_NETWORK = Use(("optimiser",), bundle=True)
 class FusionParams(Schedule):
     epochs: Count = 100
     patience: Count = 4
-    memorised_at: Share = 0.1
     width: Count = 64
     gat_heads: Count = 8
     attention_heads: Count = 8

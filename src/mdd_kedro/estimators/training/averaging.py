@@ -1,6 +1,5 @@
-"""Training of the graph classifiers, which judges and keeps a running average of the weights."""
+"""Training that judges, and keeps, a running average of the weights."""
 
-import math
 from copy import deepcopy
 from functools import cached_property
 
@@ -9,7 +8,6 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mdd_kedro.estimators.training.loop import Trainer
-from mdd_kedro.parameters.models import FusionParams, Schedule
 
 _AVERAGED_STEPS = 60
 
@@ -32,10 +30,3 @@ class AveragingTrainer(Trainer):
         with torch.no_grad():
             get_ema_multi_avg_fn(1 - share)(*self._averaged_and_own, self.progress.steps)
         return loss
-
-    def is_finished(self, schedule: Schedule, gaining_epoch: int) -> bool:
-        """Once the training subjects are known by heart, scores only grow and rank no better."""
-        assert isinstance(schedule, FusionParams)
-        loss = min(self.progress.train_loss, default=math.inf)
-        is_memorised = loss < schedule.memorised_at * self.progress.chance_loss
-        return is_memorised or super().is_finished(schedule, gaining_epoch)

@@ -94,3 +94,20 @@ def test_a_network_trains_where_the_covariates_leave_little_of_a_score():
     fold = first_fold(with_labels(sample, by_site), seed=1)
     log = fold.fit(CONCAT).log
     assert log["chance_loss"] < 0.02 and len(log["validation_loss"]) > 1
+
+
+def test_the_least_number_of_steps_holds_only_until_the_training_subjects_are_learned():
+    def log(learning_rate):
+        settings = {
+            "fusion__concat__min_steps": 400,
+            "fusion__concat__learning_rate": learning_rate,
+        }
+        params = changed(fusion__epochs=120, fusion__patience=2, **settings)
+        return first_fold(toy_sample(90, structural=2), params).fit(CONCAT).log
+
+    assert len(log(1e-9)["train_loss"]) == 100  # of four batches each
+    learned = log(1e-2)
+    assert (
+        len(learned["train_loss"]) < 100
+        and min(learned["train_loss"]) < 0.1 * learned["chance_loss"]
+    )

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 CHECKPOINT_SECONDS = 30
 _SCORING_BATCH = 16
 _LEAST_GAIN = 0.003  # of the loss of chance. Training that gains less has stalled
+_LEARNED = 0.1  # of the loss of chance
 _SHRINKAGES = np.logspace(0, -1.5, 31)
 
 
@@ -211,7 +212,12 @@ class Trainer:
     def is_finished(self, schedule: Schedule, gaining_epoch: int) -> bool:
         epochs = len(self.progress.train_loss)
         is_stalled = epochs - gaining_epoch >= schedule.patience
-        return (is_stalled and self.progress.steps >= self.min_steps) or epochs >= schedule.epochs
+        # The steps are there to get past a flat start, which a small training loss shows to be over.
+        loss = min(self.progress.train_loss, default=math.inf)
+        has_started = (
+            self.progress.steps >= self.min_steps or loss < _LEARNED * self.progress.chance_loss
+        )
+        return (is_stalled and has_started) or epochs >= schedule.epochs
 
     def fit(self, schedule: Schedule) -> Progress:
         """Train until the validation loss stalls, then restore the best epoch's weights.

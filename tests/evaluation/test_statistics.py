@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,5 +179,6 @@ def test_holms_adjustment_is_statsmodels(values):
     p = pd.Series(values, index=range(len(values), 0, -1), dtype=float)
     expected = p.copy()
     if len(tested := p.dropna()):
-        expected[tested.index] = multipletests(tested, method="holm", is_sorted=False)[1]
+        with mock.patch("gc.collect"):  # which statsmodels calls each time
+            expected[tested.index] = multipletests(tested, method="holm")[1]
     pd.testing.assert_series_equal(inference.holm(p), expected)

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -62,11 +63,16 @@ def memory_limit(root: Path = Path("/")) -> int:
     return min(filter(None, [psutil.virtual_memory().total, of_job, *_cgroup_limits(root)]))
 
 
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # Triton, which it loads, would report its objects as leaks
+        gc.freeze()
+
+
 @cache
 def collect_garbage_rarely() -> None:
     """The libraries' objects live to the end. Going through them takes seconds, above all at exit."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
 
 
 def keep_freed_memory() -> None:

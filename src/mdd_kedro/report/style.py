@@ -3,12 +3,14 @@
 import base64
 import io
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -74,24 +76,33 @@ def add_legend(figure: Figure) -> None:
         figure.legend(loc="outside right center")
 
 
-def embed(figure: Figure, simulated: bool, path: Path | None = None) -> str:
-    """Return the figure as a data URL. Given a path, also write a PNG for print and a PDF."""
-    if simulated:
-        figure.suptitle("SIMULATED DATA", x=0.995, ha="right", size=7, color=WARNING, weight="bold")
-    dpi = _PRINT_DPI if path else _SCREEN_DPI
+def _raster(figure: Figure, dpi: int) -> Image.Image:
     figure.set_dpi(dpi)
     drawn = FigureCanvasAgg(figure)
     drawn.draw()
-    image = Image.fromarray(np.asarray(drawn.buffer_rgba())).convert("RGB")
+    return Image.fromarray(np.asarray(drawn.buffer_rgba())).convert("RGB")
+
+
+def _data_url(image: Image.Image, path: Path | None) -> str:
+    """Given a path, the image is for print. It is saved there, and halved for the page."""
     if path:
-        image.save(path.with_name(f"{path.name}.png"), dpi=(dpi, dpi), compress_level=3)
-        figure.set_layout_engine("none")  # it has just run
-        figure.savefig(path.with_name(f"{path.name}.pdf"), dpi=_PRINT_DPI)
-        size = (image.width * _SCREEN_DPI // dpi, image.height * _SCREEN_DPI // dpi)
-        image = image.resize(size, Image.Resampling.LANCZOS)
+        image.save(path.with_name(f"{path.name}.png"), dpi=(_PRINT_DPI,) * 2, compress_level=3)
+        image = image.reduce(2)
     png = io.BytesIO()
     image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+def _embed(figure: Figure, simulated: bool, path: Path | None, encoder: Executor) -> Future[str]:
+    """The figure as a data URL. Given a path, also write a PNG for print and a PDF."""
+    if simulated:
+        figure.suptitle("SIMULATED DATA", x=0.995, ha="right", size=7, color=WARNING, weight="bold")
+    url = encoder.submit(_data_url, _raster(figure, _PRINT_DPI if path else _SCREEN_DPI), path)
+    if path:
+        with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)  # it has just run
+        figure.savefig(path.with_name(f"{path.name}.pdf"), dpi=_PRINT_DPI)
+    return url
 
 
 class Picture(NamedTuple):
@@ -105,9 +116,13 @@ def pictures(
     draw: Callable[[], Mapping[str, Figure]], simulated: bool, folder: Path | None = None
 ) -> dict[str, Picture]:
     """Draw the charts twice, for a page and for a phone. Given a folder, save the first there."""
-    with narrow():
-        for_phone = {name: embed(figure, simulated) for name, figure in draw().items()}
-    return {
-        name: Picture(embed(figure, simulated, folder and folder / name), for_phone[name])
-        for name, figure in draw().items()
-    }
+    with ThreadPoolExecutor(1) as encoder:  # images are compressed while the next is drawn
+        with narrow():
+            for_phone = {
+                name: _embed(figure, simulated, None, encoder) for name, figure in draw().items()
+            }
+        for_page = {
+            name: _embed(figure, simulated, folder and folder / name, encoder)
+            for name, figure in draw().items()
+        }
+    return {name: Picture(url.result(), for_phone[name].result()) for name, url in for_page.items()}

@@ -4,11 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from mdd_kedro.arrays import Array
 from mdd_kedro.data.cohort.people import members
 
 _PENALTIES = np.logspace(-2, 2.5, 19)  # times the mean eigenvalue of the Gram matrix
+_ROUNDING = 1e-5  # of that mean. The Gram matrix is summed in float32
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,19 @@ def _blocks_by_size(units: Array) -> list[Array]:
 
 
 def _without_nuisance(gram: Array, basis: Array) -> tuple[Array, Array]:
-    """Eigenvalues and eigenvectors of the Gram matrix, once ``basis`` is projected out."""
+    """Eigenvalues and eigenvectors of the Gram matrix, once ``basis`` is projected out.
+
+    Where people far outnumber the features, most eigenvalues are zero, and those are left out.
+    """
     projected = gram - basis @ (basis.T @ gram)
     projected -= (projected @ basis) @ basis.T
-    values, vectors = np.linalg.eigh(projected)
+    lower, pivots, rank, _ = dpstrf(projected, _ROUNDING * projected.diagonal().mean(), lower=True)
+    if rank <= len(gram) // 2:
+        factor = np.tril(lower[:, :rank])[np.argsort(pivots)]
+        values, axes = np.linalg.eigh(factor.T @ factor)
+        vectors = factor @ axes / np.sqrt(values)
+    else:
+        values, vectors = np.linalg.eigh(projected)
     return values.clip(0), vectors - basis @ (basis.T @ vectors)
 
 
@@ -58,8 +69,10 @@ class RidgeSolver:
         basis, singular, _ = np.linalg.svd(nuisance, full_matrices=False)
         self._basis = basis[:, singular > 1e-8 * singular[0]]
         values, self._vectors = _without_nuisance(gram, self._basis)
-        self.penalties = _PENALTIES * max(values.mean(), 1e-12)
-        self._shrinkages = 1 / (values + self.penalties[:, None])  # [penalties, components]
+        self.penalties = _PENALTIES * max(values.sum() / len(gram), 1e-12)
+        # The inverse is ``_plain`` in the directions that were left out, and differs from it in the others.
+        self._plain = (len(values) < len(gram)) / self.penalties
+        self._shrinkages = 1 / (values + self.penalties[:, None]) - self._plain[:, None]
         self._units = [self._prepare(rows) for rows in _blocks_by_size(units)]
 
     def _prepare(self, rows: Array) -> _Units:
@@ -68,7 +81,12 @@ class RidgeSolver:
         room, axes = np.linalg.eigh(free)
         gap = (axes * (room < 1e-8)[:, None]) @ axes.mT
         own = self._vectors[rows]
-        blocks = [(own * one) @ own.mT + gap * one.mean() for one in self._shrinkages]
+        blocks = [
+            (own * shrinkage) @ own.mT + plain * free + gap / penalty
+            for shrinkage, plain, penalty in zip(
+                self._shrinkages, self._plain, self.penalties, strict=True
+            )
+        ]
         return _Units(rows, np.linalg.inv(free + gap), np.linalg.inv(blocks))
 
     def _target(self, coded: Array) -> Array:
@@ -78,39 +96,46 @@ class RidgeSolver:
         target[np.abs(target) < 1e-8] = 0  # where the nuisance says it all, only rounding is left
         return np.asarray(target)
 
-    def _errors(self, rotated: Array, penalty: int) -> Array:
-        """Each row's leave-one-out error, for targets in the basis of the Gram matrix's eigenvectors."""
-        precision = rotated.dtype
-        shrunk = self._shrinkages[penalty, :, None].astype(precision) * rotated
-        errors = self._vectors.astype(precision, copy=False) @ shrunk
-        for units in self._units:
-            own = units.inverses[penalty].astype(precision)
-            errors[units.rows] = np.einsum("uij,ujc->uic", own, errors[units.rows])
-        return np.asarray(errors)
-
-    def _losses(self, rotated: Array) -> Array:
-        """``[penalties, columns]``."""
-        return np.array(
-            [np.square(self._errors(rotated, i)).mean(0, float) for i in range(len(self.penalties))]
+    def _dual(self, target: Array, rotated: Array, penalties: Array) -> Array:
+        """``rotated`` is the target in the basis of the eigenvectors. Give one penalty, or each column's."""
+        vectors, shrinkages, plain = (
+            own.astype(target.dtype, copy=False)
+            for own in (self._vectors, self._shrinkages[penalties].T, self._plain[penalties])
         )
+        return np.asarray(vectors @ (shrinkages * rotated) + plain * target)
+
+    def _errors(self, target: Array, rotated: Array, penalty: int) -> Array:
+        """Each row's leave-one-out error."""
+        errors = self._dual(target, rotated, np.array([penalty]))
+        for units in self._units:
+            own = units.inverses[penalty].astype(target.dtype)
+            errors[units.rows] = np.einsum("uij,ujc->uic", own, errors[units.rows])
+        return errors
+
+    def _losses(self, target: Array, rotated: Array) -> Array:
+        """``[penalties, columns]``."""
+        errors = (self._errors(target, rotated, i) for i in range(len(self.penalties)))
+        return np.array([np.square(own).mean(0, float) for own in errors])
 
     def fit(self, coded: Array) -> DualRidge:
         """Regress ``[subjects, outputs]`` labels, with one penalty for all outputs."""
         target = self._target(coded)
         rotated = self._vectors.T @ target
-        losses = self._losses(rotated).mean(1)
+        losses = self._losses(target, rotated).mean(1)
         best = int(losses.argmin())
-        held_out = -self._errors(rotated, best)
+        held_out = -self._errors(target, rotated, best)
         for units in self._units:
             held_out[units.rows] += units.nuisance_inverse @ target[units.rows]
-        dual = self._vectors @ (self._shrinkages[best, :, None] * rotated)
+        dual = self._dual(target, rotated, np.array([best]))
         return DualRidge(dual, float(self.penalties[best]), held_out, float(losses[best]))
 
     def fit_each(self, columns: Array) -> tuple[Array, Array]:
         """As ``fit`` on each column alone: their ``dual`` side by side, and each one's ``error``."""
-        rotated = self._vectors.T @ self._target(columns)
-        losses = self._losses(rotated.astype(np.float32))  # twice as fast, and they only choose
-        return self._vectors @ (self._shrinkages[losses.argmin(0)].T * rotated), losses.min(0)
+        target = self._target(columns)
+        rotated = self._vectors.T @ target
+        # The losses only choose, and float32 is twice as fast.
+        losses = self._losses(target.astype(np.float32), rotated.astype(np.float32))
+        return self._dual(target, rotated, losses.argmin(0)), losses.min(0)
 
 
 def fit_ridge(gram: Array, coded: Array, nuisance: Array, units: Array) -> DualRidge:

@@ -42,20 +42,22 @@ def draw_labels(
     labels = subjects["label"].to_numpy()
     coded = fit_link(Question.of(subjects), labels).code(labels[first])
     lean = np.zeros_like(coded) if leaning is None else leaning[first]
-    source = np.tile(np.arange(len(first)), (count, 1))  # whose label each person has
-    draw = np.arange(count)[:, None, None]
+    source = np.tile(np.arange(len(first))[:, None], count)  # whose label each person has
     for blocks in _exchangeable(subjects.iloc[first]) * _ROUNDS:
+        # All draws get the same pairs, and each decides for itself which of them swap.
         half = len(blocks) // 2
-        order = blocks[rng.random((count, len(blocks))).argsort(1)]
-        a = order[:, :half]
-        b = order[:, half : 2 * half]
-        of_a = source[draw, a]
-        of_b = source[draw, b]
-        gain = ((coded[of_b] - coded[of_a]) * (lean[a] - lean[b])).sum((2, 3))
-        swapped = (rng.random(gain.shape) < expit(gain))[..., None]
-        source[draw, a] = np.where(swapped, of_b, of_a)
-        source[draw, b] = np.where(swapped, of_a, of_b)
-    return np.asarray(labels[first][source[:, person]])
+        order = rng.permutation(blocks)
+        a = order[:half]
+        b = order[half : 2 * half]
+        of_a = source[a]
+        of_b = source[b]
+        change = coded.take(of_b, axis=0) - coded.take(of_a, axis=0)
+        gain = np.einsum("brdc,brc->bd", change, lean[a] - lean[b])
+        swapped = (rng.random(gain.shape) < expit(gain))[:, None]
+        shift = swapped * (of_b - of_a)
+        source[a] = of_a + shift
+        source[b] = of_b - shift
+    return np.asarray(labels[first][source[person].T])
 
 
 def shuffle_labels(

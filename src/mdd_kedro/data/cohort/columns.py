@@ -1,5 +1,6 @@
 """Which column of a table is which."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -28,10 +29,11 @@ _USUAL_NAMES = {
     "episode": "episode",
     "medication": "medication",
 }
+_ALL_NAMES = {name for names in _USUAL_NAMES.values() for name in names.split()}
 
 
 def is_phenotype(column: str) -> bool:
-    return any(plain(column) in names.split() for names in _USUAL_NAMES.values())
+    return plain(column) in _ALL_NAMES
 
 
 def header_test(named: ColumnParams) -> IsHeader:
@@ -40,18 +42,30 @@ def header_test(named: ColumnParams) -> IsHeader:
     return lambda row: sum(map(bool, row)) > 1 and any(plain(cell) in names for cell in row)
 
 
-def find_column(table: pd.DataFrame, name: str, path: Path) -> str | None:
-    matches = [column for column in table.columns if plain(column) == plain(name)]
+def _by_plain_name(table: pd.DataFrame) -> dict[str, list[str]]:
+    columns = defaultdict(list)
+    for column in table.columns.tolist():
+        columns[plain(column)].append(column)
+    return columns
+
+
+def _the_one(columns: dict[str, list[str]], name: str, path: Path) -> str | None:
+    matches = columns.get(plain(name), [])
     if len(matches) > 1:
         raise StudyError(f"{path} has {len(matches)} columns named '{matches[0]}'. Keep one.")
     return matches[0] if matches else None
 
 
+def find_column(table: pd.DataFrame, name: str, path: Path) -> str | None:
+    return _the_one(_by_plain_name(table), name, path)
+
+
 def identify(table: pd.DataFrame, named: ColumnParams, path: Path) -> dict[str, str]:
     """Map each meaning to a column. ``group`` is the diagnosis unless another column is."""
+    columns = _by_plain_name(table)
     found = {}
     for meaning, name in named.model_dump(exclude_none=True).items():
-        if (column := find_column(table, name, path)) is None:
+        if (column := _the_one(columns, name, path)) is None:
             raise StudyError(
                 f"inputs.columns.{meaning}={name}, but {path} has no such column. "
                 f"It has {a_few(table.columns, 12)}."
@@ -59,7 +73,7 @@ def identify(table: pd.DataFrame, named: ColumnParams, path: Path) -> dict[str, 
         found[meaning] = column
     for meaning, names in _USUAL_NAMES.items():
         for name in names.split():
-            column = None if meaning in found else find_column(table, name, path)
+            column = None if meaning in found else _the_one(columns, name, path)
             if column is not None and column not in found.values():
                 found[meaning] = column
     return found

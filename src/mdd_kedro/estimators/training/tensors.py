@@ -40,7 +40,8 @@ def graph_inputs(graphs: Sequence[Graphs], runtime: Runtime) -> Inputs:
 def one_batch(graphs: Graphs, device: torch.device) -> Graph:
     """Everyone's graphs at once."""
     arrays = (graphs.nodes(np.arange(len(graphs))), graphs.neighbours, graphs.weights)
-    return Graph(*(torch.tensor(array, device=device) for array in arrays))
+    nodes, neighbours, weights = (torch.tensor(array, device=device) for array in arrays)
+    return Graph(nodes, neighbours, weights)
 
 
 def weights_of(network: nn.Module) -> Arrays:

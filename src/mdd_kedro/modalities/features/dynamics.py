@@ -13,7 +13,8 @@ def smoothed(series: Series) -> Series:
     averages = []
     for one in (series[i] for i in range(len(series))):
         length = len(one) - _WINDOW + 1
-        averages.append(sum(one[start : start + length] for start in range(_WINDOW)) / _WINDOW)
+        shifted = [one[start : start + length] for start in range(_WINDOW)]
+        averages.append(np.mean(shifted, axis=0))
     return Series.stack(averages)
 
 

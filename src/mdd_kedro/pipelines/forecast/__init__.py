@@ -27,7 +27,7 @@ STAGES = (
 """Each comes after those that it needs."""
 
 _PROBE_SECONDS = 0.0038  # on the idle machine that the costs were measured on
-_OVERHEAD_SECONDS = 40  # starting workers, MLflow and the report
+_OVERHEAD_SECONDS = 30  # starting workers, MLflow and the report
 _MAIN_PROCESS_BYTES = 0.5e9
 _GAIN_OF_THREADS = 0.6  # an exponent
 

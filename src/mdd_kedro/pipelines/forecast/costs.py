@@ -22,7 +22,7 @@ _MOST_RESIDENT_BYTES = 0.4e9
 _MATRIX_FLOPS = 70e9
 _VIT_FLOPS = 44e9
 _USUAL_EPOCHS = 10  # before a graph network stalls, on a cohort large enough to need no more
-_USUAL_STEPS = 200
+_USUAL_STEPS = 100  # by which a graph network has learned a small cohort
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _ridge(sizes: Sizes, name: str, representation: str) -> Cost:
         2e-8 * features + 2 * part * features / _MATRIX_FLOPS + 3e-10 * part**2
     )
     if "tangent" in representation:
-        seconds += 6e-10 * sizes.people * sizes.regions(name) ** 3
+        seconds += 4.5e-10 * sizes.people * sizes.regions(name) ** 3
     kernel = 4 * sizes.people * sizes.known * (part == sizes.known)
     return _harmonising(sizes, features) + Cost(seconds, kernel)
 
@@ -137,7 +137,7 @@ def _(step: GraphNetwork, sizes: Sizes) -> Cost:
     regions = [sizes.regions(name) for name in step.reads]
     pairs = sum(regions) ** 2 - sum(own**2 for own in regions) if step.attends_across else 0
     fusion = sizes.params.fusion
-    per_step = (1.3e-4 * sum(regions) + 1e-6 * pairs) * fusion.batch_size / 16
+    per_step = (1e-4 * sum(regions) + 8e-7 * pairs) * fusion.batch_size / 16
     seconds = per_step * _steps(fusion, sizes.train, _USUAL_STEPS)
     seconds += (
         sizes.train
@@ -160,5 +160,5 @@ def _(step: Ensemble, sizes: Sizes) -> Cost:
     )
     fits = params.inner_folds * (1 + params.trials)
     steps = fits * _steps(params, sizes.train * (1 - 1 / params.inner_folds), params.min_steps)
-    per_step = 1.6e-4 * sum(map(sizes.regions, step.reads)) * params.batch_size / 32
+    per_step = 1.2e-4 * sum(map(sizes.regions, step.reads)) * params.batch_size / 32
     return sum(ridges, Cost(steps * per_step, 1e6))

@@ -3,7 +3,7 @@
 python -m benchmarks.validity effects    # full-size networks, through `kedro run`
 python -m benchmarks.validity null       # rates of the intervals and tests, linear models
 python -m benchmarks.validity verdicts   # verdicts on designs that could pass for a finding
-python -m benchmarks.validity permutations --tasks binary regression
+python -m benchmarks.validity permutations  # rates of the quick permutation test
 """
 
 import argparse
@@ -123,6 +123,8 @@ def permutations(cohorts, names):
     """The share of cohorts with no effect in which the quick permutation test rejects."""
     rates = {}
     for design in names:
+        if design in designs.BY_TASK["multiclass"]:  # which has no quick test
+            continue
         rates[design] = np.mean(
             Parallel(-1)(delayed(_permutation_rejects)(design, seed) for seed in range(cohorts))
         )

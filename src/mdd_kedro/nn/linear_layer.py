@@ -15,7 +15,7 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     oneDNN's gradient of the weights, which takes three times as long.
     """
     if tokens.device.type != "cpu" or not _HAS_AVX512:
-        return F.linear(tokens.flatten(0, 1), weight, bias).view(*tokens.shape[:2], -1)
+        return F.linear(tokens.flatten(0, 1), weight, bias).view(*tokens.shape[:2], len(weight))
     image = tokens.contiguous().unsqueeze(2).permute(0, 3, 1, 2)  # channels last
     return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
 
@@ -31,4 +31,4 @@ class TokenLinear(nn.Linear):
         if tokens.device.type != "cpu" or _HAS_AVX512:
             return self.forward(tokens)
         columns = torch.addmm(self.bias[:, None], self.weight, tokens.flatten(0, 1).T)
-        return columns.view(-1, *tokens.shape[:2]).permute(1, 2, 0)
+        return columns.view(self.out_features, *tokens.shape[:2]).permute(1, 2, 0)

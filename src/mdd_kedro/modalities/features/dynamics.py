@@ -11,7 +11,8 @@ _WINDOW = 5
 def smoothed(series: Series) -> Series:
     """A moving average over five time points, which keeps the slowest fluctuations."""
     averages = []
-    for one in (series[i] for i in range(len(series))):
+    for row in range(len(series)):
+        one = series[row]
         length = len(one) - _WINDOW + 1
         shifted = [one[start : start + length] for start in range(_WINDOW)]
         averages.append(np.mean(shifted, axis=0))

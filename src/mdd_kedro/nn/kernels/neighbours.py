@@ -92,9 +92,8 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (out,) = ctx.saved_tensors
         grad = torch.div(grad, ctx.totals, out=torch.empty_like(out))
-        extended = torch.cat(
-            [grad, -_dots(grad, out)[..., None]], 2
-        )  # times [v, 1], it is g·(v - out)
+        # Times [v, 1], this is g·(v - out).
+        extended = torch.cat([grad, -_dots(grad, out)[..., None]], 2)
         sloped = torch.ops.aten.leaky_relu_backward(ctx.weights, ctx.scores, NEGATIVE_SLOPE, False)
         reverse = ctx.edges.reverse
         dvalues = ctx.sums(_columns(ctx.weights, reverse), grad)
